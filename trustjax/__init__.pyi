@@ -1,0 +1,75 @@
+from . import losses, pretraining, sparse, studies
+from .data.dataset import Dataset
+from .data.public import load_dataset
+from .data.readers import ReadOptions, load_data, load_test
+from .data.splits import Split, given_split, k_folds, random_split, time_split
+from .data.synthetic import synthetic_data
+from .data.writers import write_table
+from .errors import InputError
+from .evaluation.protocol import Evaluation, evaluate
+from .evaluation.report import write_report
+from .evaluation.trust_check import trust_check
+from .graph.cliques import trust_cliques
+from .graph.degrees import trust_degrees
+from .graph.propagation import propagate_trust
+from .models.blend.config import TrustBlend
+from .models.config import Bias, Popular, setting, tuned
+from .models.dlmf import DLMF
+from .models.factors import FactorModel
+from .models.fitting import fit
+from .models.model import Model, load
+from .models.neighbours import ItemCF, MoleTrust, TidalTrust, UserCF
+from .models.social import GWNMF, PMF, RSTE, SocialMF, SoRec, SoReg, TrustMF
+from .models.svd import BiasedMF, SoTPSVD, SVDpp, TrustSVD
+
+__all__ = [
+    "DLMF",
+    "GWNMF",
+    "PMF",
+    "RSTE",
+    "Bias",
+    "BiasedMF",
+    "Dataset",
+    "Evaluation",
+    "FactorModel",
+    "InputError",
+    "ItemCF",
+    "Model",
+    "MoleTrust",
+    "Popular",
+    "ReadOptions",
+    "SVDpp",
+    "SoRec",
+    "SoReg",
+    "SoTPSVD",
+    "SocialMF",
+    "Split",
+    "TidalTrust",
+    "TrustBlend",
+    "TrustMF",
+    "TrustSVD",
+    "UserCF",
+    "evaluate",
+    "fit",
+    "given_split",
+    "k_folds",
+    "load",
+    "load_data",
+    "load_dataset",
+    "load_test",
+    "losses",
+    "pretraining",
+    "propagate_trust",
+    "random_split",
+    "setting",
+    "sparse",
+    "studies",
+    "synthetic_data",
+    "time_split",
+    "trust_check",
+    "trust_cliques",
+    "trust_degrees",
+    "tuned",
+    "write_report",
+    "write_table",
+]

@@ -1,0 +1,55 @@
+"""Small operations on rows and pairs of rows, any of which may be `UNKNOWN`."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from trustjax.data.ids import UNKNOWN
+
+_PAIRS_AT_ONCE = 1 << 14
+
+
+def pair_keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """One integer for each pair, which sorts by row and then column."""
+    return rows.astype(np.int64) << 32 | columns
+
+
+def latest_of_each_pair(rows: np.ndarray, columns: np.ndarray, time: np.ndarray | None = None) -> np.ndarray:
+    """The position of each distinct pair's newest entry (among equals, the last), in the pairs' order."""
+    keys = pair_keys(rows, columns)
+    order = np.argsort(keys, kind="stable") if time is None else np.lexsort((np.nan_to_num(time, nan=-np.inf), keys))
+    return order[np.diff(keys[order], append=-1) != 0]
+
+
+def pair_matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sp.csr_array:
+    """A boolean matrix that is true at the given pairs, less those with an `UNKNOWN` side."""
+    known = (rows != UNKNOWN) & (columns != UNKNOWN)
+    return sp.csr_array((np.ones(known.sum(), bool), (rows[known], columns[known])), shape=shape)
+
+
+def take_known(table: np.ndarray, rows: np.ndarray, default: float = 0) -> np.ndarray:
+    """`table[rows]`, with `default` for `UNKNOWN`, which plain indexing would wrap to the last row."""
+    taken = table[rows]
+    taken[rows == UNKNOWN] = default
+    return taken
+
+
+def rows_or_empty(matrix: sp.csr_array, rows: np.ndarray) -> sp.csr_array:
+    """`matrix[rows]`, with an empty row for `UNKNOWN`."""
+    counts = np.where(rows == UNKNOWN, 0, matrix.indptr[rows + 1] - matrix.indptr[rows])
+    starts = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
+    entries = np.arange(starts[-1]) + np.repeat(matrix.indptr[rows] - starts[:-1], counts)
+    return sp.csr_array((matrix.data[entries], matrix.indices[entries], starts), shape=(len(rows), matrix.shape[1]))
+
+
+def row_dots(left: np.ndarray, right: np.ndarray, left_rows: np.ndarray, right_rows: np.ndarray) -> np.ndarray:
+    """`left[l] · right[r]` for each pair of rows, and 0 where either is `UNKNOWN`."""
+    dots = np.zeros(len(left_rows), np.float32)
+    for start in range(0, len(dots), _PAIRS_AT_ONCE):
+        part = slice(start, start + _PAIRS_AT_ONCE)
+        dots[part] = np.einsum("nk,nk->n", left.take(left_rows[part], axis=0), right.take(right_rows[part], axis=0))
+    return np.where((left_rows == UNKNOWN) | (right_rows == UNKNOWN), 0, dots)
+
+
+def unit_rows(table: np.ndarray) -> np.ndarray:
+    """Each row scaled to length 1. A zero row stays zero."""
+    return (table / (np.linalg.norm(table, axis=1, keepdims=True) + 1e-12)).astype(np.float32)

@@ -1,0 +1,88 @@
+"""Seeded synthetic ratings and trust, with heavy-tailed degrees and planted communities."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trustjax.data.arrays import pair_keys
+from trustjax.data.dataset import Dataset
+from trustjax.data.readers import Entries, ReadOptions, assemble
+from trustjax.errors import require
+
+_RANK = 4
+
+
+def synthetic_data(
+    *,
+    users: int = 600,
+    items: int = 400,
+    ratings: int = 12_000,
+    links: int = 4_000,
+    raters: int | None = None,
+    communities: int = 8,
+    trust_signal: float = 0.85,
+    tail: float = 1.1,
+    seed: int = 0,
+) -> Dataset:
+    """Makes synthetic ratings from 1 to 5. User `u{n}` belongs to community `n % communities`.
+
+    Communities differ in which items they take up and in how they rate them.
+
+    Args:
+        users, items, ratings, links: The sizes. Users and items that draw no rating or link are absent.
+        raters: How many of the users may rate. By default, all.
+        communities: How many groups share a taste.
+        trust_signal: The share of links that stay inside a community. At 0, trust says nothing about taste.
+        tail: The log-normal spread of activity and popularity. Higher values make larger hubs.
+        seed: The same seed gives the same data.
+    """
+    raters = users if raters is None else raters
+    require(1 <= communities <= min(raters, items) and raters <= users, "need communities <= raters <= users, items")
+    require(0 < ratings <= raters * items / 2 and 0 < links <= users**2 / 4, "too many or too few ratings or links")
+    require(0 <= trust_signal <= 1, "trust_signal must be from 0 to 1")
+    rng = np.random.default_rng(seed)
+    activity = rng.lognormal(0, tail, users)
+    user, item = _draw_pairs(rng, ratings, activity[:raters], rng.lognormal(0, 1.3 * tail, items), communities, 0.5)
+    truster, trustee = _draw_pairs(rng, links, activity**0.5, rng.lognormal(0, tail, users), communities, trust_signal)
+
+    taste = rng.normal(0, 0.6, (communities, _RANK))[np.arange(users) % communities] + rng.normal(
+        0, 0.2, (users, _RANK)
+    )
+    traits = rng.normal(0, 0.6, (items, _RANK))
+    score = 3.4 + rng.normal(0, 0.3, users)[user] + rng.normal(0, 0.4, items)[item] + rng.normal(0, 0.5, len(user))
+    rating = np.clip(np.rint(score + np.einsum("nk,nk->n", taste[user], traits[item])), 1, 5)
+
+    def named(prefix: str, numbers: np.ndarray) -> pa.Array:
+        return pc.binary_join_element_wise(prefix, pa.array(numbers).cast(pa.string()), "")
+
+    other = truster != trustee
+    return assemble(
+        Entries(named("u", user), named("i", item), rating, rng.uniform(1.6e9, 1.7e9, len(user)).round()),
+        Entries(named("u", truster[other]), named("u", trustee[other]), np.ones(other.sum())),
+        "synthetic data",
+        ReadOptions(scale=(1, 5)),
+    )
+
+
+def _draw_pairs(
+    rng: np.random.Generator, count: int, activity: np.ndarray, appeal: np.ndarray, communities: int, inside: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Distinct pairs, of which about the share `inside` join two members of one community."""
+    community = np.arange(len(appeal)) % communities
+    by_community = np.argsort(community, kind="stable")
+    cumulative = np.cumsum(appeal[by_community])
+    edges = np.concatenate([[0], np.cumsum(np.bincount(community, appeal))])
+    keys = np.zeros(0, np.int64)
+    for _ in range(100):  # hubs draw some pairs twice, so the shortfall is drawn again
+        rows = np.repeat(np.arange(len(activity)), rng.multinomial(count - len(keys), activity / activity.sum()))
+        stays = rng.random(len(rows)) < inside
+        low, high = (
+            np.where(stays, edges[rows % communities], 0),
+            np.where(stays, edges[rows % communities + 1], edges[-1]),
+        )
+        columns = by_community[np.searchsorted(cumulative[:-1], rng.uniform(low, high))]
+        keys = np.sort(np.concatenate([keys, pair_keys(rows, columns)]), kind="stable")
+        keys = keys[np.diff(keys, prepend=-1) != 0]
+        if len(keys) == count:
+            break
+    return keys >> 32, keys & 0xFFFFFFFF

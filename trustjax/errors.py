@@ -1,0 +1,33 @@
+"""The error that a user's mistake raises."""
+
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """Bad data, a bad setting or a bad model file. The message is one line that names the cause."""
+
+
+class EmptyError(InputError):
+    """A file or table without any row of data."""
+
+
+def require(condition: object, message: str) -> None:
+    """Raises `InputError` unless `condition` holds."""
+    if not condition:
+        raise InputError(message)
+
+
+def require_choice(name: str, value: object, choices: Iterable[object]) -> None:
+    """Raises `InputError`, listing the choices, unless `value` is one of them."""
+    choices = list(choices)
+    require(value in choices, f"unknown {name} {value!r}; choose from {', '.join(map(str, choices))}")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Imports an optional dependency, or says how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(f'{module} is missing; in the trustjax checkout, run: pip install ".[{extra}]"') from error

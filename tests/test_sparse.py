@@ -1,0 +1,44 @@
+"""The kernels against dense algebra."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from trustjax.sparse import SparseMatrix, matmul, pair_dots
+
+
+@pytest.mark.parametrize(("shape", "density"), [((7, 5), 0.0), ((7, 5), 0.4), ((64, 64), 1.0), ((300, 200), 0.3)])
+def test_values_and_gradients_equal_dense_ones(shape, density):
+    rng = np.random.default_rng(0)
+    dense = np.float32(rng.normal(size=shape) * (rng.random(shape) < density))
+    matrix = SparseMatrix.from_scipy(sp.csr_array(dense))
+    left, right = (rng.standard_normal((size, 3), np.float32) for size in shape)
+
+    def with_kernels(scale, left, right):
+        product = matmul(matrix.with_values(scale * matrix.values), right)
+        return jnp.sum(jnp.sin(product) * left) + jnp.sum(jnp.sin(pair_dots(matrix, left, right)))
+
+    def with_dense(scale, left, right):
+        return jnp.sum(jnp.sin(scale * dense @ right) * left) + jnp.sum((dense != 0) * jnp.sin(left @ right.T))
+
+    ours, theirs = (
+        jax.jit(jax.value_and_grad(each, (0, 1, 2)))(0.5, left, right) for each in (with_kernels, with_dense)
+    )
+    for got, expected in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
+        np.testing.assert_allclose(got, expected, rtol=1e-3, atol=2e-3)
+    np.testing.assert_allclose(matmul(matrix.T, left), dense.T @ left, atol=1e-4)
+
+
+def test_a_stored_zero_is_an_entry():
+    matrix = SparseMatrix.from_scipy(sp.csr_array(([0.0, 2.0], ([0, 1], [1, 0])), shape=(2, 2)))
+    assert matrix.mask.sum() == sum(block.mask.sum() for block in matrix.blocks(2)) == 2
+
+
+def test_parts_of_one_room_have_one_shape(small):
+    part = small.select(np.arange(len(small)) % 3 == 0)
+    shapes = [
+        jax.tree.map(np.shape, SparseMatrix.from_scipy(each.matrix(), room=small.matrix())) for each in (part, small)
+    ]
+    assert shapes[0] == shapes[1]

@@ -1,0 +1,39 @@
+"""Pure objectives, each `loss(params, batch, weights) -> scalar`, and the terms they share.
+
+`params` is a dict of tables from `init_params`, `batch` comes from `make_batch`, and `weights` is a dict of
+scalars. A model's `problem(data)` builds all three. The losses work under `jit`, `grad`, `hessian` and `vmap`,
+and the losses of `batch.blocks(n)` sum to the loss of `batch`.
+"""
+
+from trustjax.losses.batch import Batch, Params, Weights, init_params, make_batch
+from trustjax.losses.dlmf import dlmf_factors, dlmf_loss, printed_dlmf_loss
+from trustjax.losses.social import gwnmf_loss, pmf_loss, rste_loss, socialmf_loss, sorec_loss, soreg_loss, trustmf_loss
+from trustjax.losses.terms import Factors, l2, link_distance, neighbourhood_distance, predict, squared_error
+from trustjax.losses.trust_svd import printed_trust_svd_loss, trust_svd_factors, trust_svd_loss
+
+__all__ = [
+    "Batch",
+    "Factors",
+    "Params",
+    "Weights",
+    "dlmf_factors",
+    "dlmf_loss",
+    "gwnmf_loss",
+    "init_params",
+    "l2",
+    "link_distance",
+    "make_batch",
+    "neighbourhood_distance",
+    "pmf_loss",
+    "predict",
+    "printed_dlmf_loss",
+    "printed_trust_svd_loss",
+    "rste_loss",
+    "socialmf_loss",
+    "sorec_loss",
+    "soreg_loss",
+    "squared_error",
+    "trust_svd_factors",
+    "trust_svd_loss",
+    "trustmf_loss",
+]

@@ -1,0 +1,51 @@
+"""The trust ensemble and its objective: Eq. 11, 12, 14 and 15 of DLMF.
+
+`batch.influence` holds the degrees T of Eq. 10, and `batch.neighbours` the coefficients of Eq. 14.
+"""
+
+import jax
+
+from trustjax.losses.batch import Batch, Params, Weights
+from trustjax.losses.terms import Factors, count_strengths, neighbourhood_distance, penalty, predict, squared_error
+from trustjax.sparse import Array, matmul, row_sums
+
+
+def dlmf_factors(params: Params, batch: Batch, weights: Weights) -> Factors:
+    """Eq. 12: r̂_ui = avg + b_u + b_i + P_u·Q_i + α Σ_v T_uv (P_v - P_u)·Q_i + δ Σ_v T_uv Δ_uv.
+
+    Weights: `alpha` (α) and `delta` (δ), both 1 as printed. Δ_uv is u's mean rating less v's, or 0 if either has
+    no rating. Without the biases this is Eq. 11.
+    """
+    degrees, own = batch.influence, params["user"]
+    user = own + weights["alpha"] * (matmul(degrees, own) - row_sums(degrees)[:, None] * own)
+    both_rated = (batch.user_counts[degrees.rows] > 0) & (batch.user_counts[degrees.columns] > 0)
+    gaps = both_rated * (batch.user_means[degrees.rows] - batch.user_means[degrees.columns])
+    shift = weights["delta"] * row_sums(degrees.with_values(degrees.values * gaps))
+    return Factors(user, params["item"], batch.mean + params["user_bias"] + shift, params["item_bias"])
+
+
+def _objective(params: Params, batch: Batch, weights: Weights, strengths: dict[str, Array]) -> jax.Array:
+    return (
+        squared_error(batch.ratings, predict(dlmf_factors(params, batch, weights), batch.ratings))
+        + weights["mu"] * neighbourhood_distance(batch.neighbours, params["user"])
+        + penalty(params, batch, strengths)
+    )
+
+
+def printed_dlmf_strengths(batch: Batch, weights: Weights) -> Params:
+    """One λ for all of P and Q. The paper gives the biases no penalty, so they keep their own."""
+    biases = {name: weights[f"{name}_penalty"] for name in ("user_bias", "item_bias")}
+    return {"user": weights["penalty"], "item": weights["penalty"], **biases}
+
+
+def printed_dlmf_loss(params: Params, batch: Batch, weights: Weights) -> jax.Array:
+    """Eq. 15: ½ Σ (r - r̂)² + ½ μ Σ_u ‖P_u - Σ_{v∈N(u)} c_uv P_v‖² + ½ λ (‖P‖² + ‖Q‖²).
+
+    Weights: those of `dlmf_factors`, `mu` (μ), `penalty` (λ), `user_bias_penalty`, `item_bias_penalty`.
+    """
+    return _objective(params, batch, weights, printed_dlmf_strengths(batch, weights))
+
+
+def dlmf_loss(params: Params, batch: Batch, weights: Weights) -> jax.Array:
+    """Eq. 15 with the penalty λ₀ + λ √n, where λ₀ is the further weight `base_penalty`."""
+    return _objective(params, batch, weights, count_strengths(batch, weights))

@@ -1,0 +1,70 @@
+"""Terms that several objectives share."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from trustjax.losses.batch import Batch, Params, Weights
+from trustjax.sparse import Array, SparseMatrix, matmul, pair_dots, per_row, row_sums, take
+
+
+class Factors(NamedTuple):
+    """What every factor model reduces to: r̂_ui = user_bias_u + item_bias_i + user_u · item_i."""
+
+    user: Array
+    item: Array
+    user_bias: Array | None = None
+    item_bias: Array | None = None
+
+
+def predict(factors: Factors, pairs: SparseMatrix) -> jax.Array:
+    """r̂ for each entry of `pairs`."""
+    dots = pair_dots(pairs, factors.user, factors.item)
+    if factors.user_bias is None:
+        return dots
+    return dots + take(factors.user_bias, pairs.rows) + take(factors.item_bias, pairs.columns)
+
+
+def squared_error(targets: SparseMatrix, predicted: Array) -> jax.Array:
+    """½ Σ (predicted - target)² over the real entries."""
+    return 0.5 * jnp.sum(jnp.where(targets.mask, predicted - targets.values, 0) ** 2)
+
+
+def l2(table: Array, weight: Array) -> jax.Array:
+    """½ Σ_r weight_r ‖table_r‖², where `weight` is one number or one for each row."""
+    return 0.5 * jnp.sum(per_row(weight, table) * table**2)
+
+
+def penalty(params: Params, batch: Batch, strengths: Params) -> jax.Array:
+    """The batch's share of the `l2` penalties of those tables in `strengths` that `params` holds."""
+    return batch.share * sum(l2(params[name], strength) for name, strength in strengths.items() if name in params)
+
+
+def count_strengths(batch: Batch, weights: Weights) -> Params:
+    """λ₀ + λ √n for p and q, with n the row's ratings, and a constant for each kind of bias.
+
+    Weights: `base_penalty` (λ₀), `penalty` (λ), `user_bias_penalty`, `item_bias_penalty`.
+    """
+    return {
+        "user": weights["base_penalty"] + weights["penalty"] * jnp.sqrt(batch.user_counts),
+        "item": weights["base_penalty"] + weights["penalty"] * jnp.sqrt(batch.item_counts),
+        "user_bias": weights["user_bias_penalty"],
+        "item_bias": weights["item_bias_penalty"],
+    }
+
+
+def neighbourhood_distance(graph: SparseMatrix, table: Array) -> jax.Array:
+    """½ Σ_u ‖table_u - Σ_v graph_uv table_v‖² over the rows that have entries."""
+    has_entries = row_sums(graph.with_values(jnp.ones_like(graph.values))) > 0
+    return l2(table - matmul(graph, table), has_entries)
+
+
+def link_distance(graph: SparseMatrix, table: Array) -> jax.Array:
+    """½ Σ_uv graph_uv ‖table_u - table_v‖², a graph Laplacian penalty."""
+    return l2(table, row_sums(graph) + row_sums(graph.T)) - jnp.sum(table * matmul(graph, table))
+
+
+def inverse_root(counts: Array) -> jax.Array:
+    """1 / √count, and 0 for an empty set."""
+    return jnp.where(counts > 0, jax.lax.rsqrt(jnp.maximum(counts, 1)), 0)

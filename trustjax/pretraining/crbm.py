@@ -1,0 +1,137 @@
+"""The continuous restricted Boltzmann machine: Eq. 4 to 9 of DLMF.
+
+Visible data is a dense [rows, visible] array or a `SparseMatrix`, whose absent entries are missing and not zero.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from trustjax.sparse import HIGHEST, Array, SparseMatrix, matmul, pair_dots, per_row, row_sums, take
+
+Visible = Array | SparseMatrix
+
+
+class CRBM(NamedTuple):
+    """[visible, hidden] weights, and a bias and a slope for each unit of both layers."""
+
+    weights: Array
+    visible_bias: Array
+    hidden_bias: Array
+    visible_slope: Array
+    hidden_slope: Array
+
+
+class Settings(NamedTuple):
+    """The noise σ, the asymptotes θ_L and θ_H, the step sizes η_w and η_a, and a floor for the slopes."""
+
+    noise: float = 0.1
+    low: float = -1.0
+    high: float = 1.0
+    weight_rate: float = 0.3
+    slope_rate: float = 0.1
+    least_slope: float = 0.2
+
+
+DEFAULTS = Settings()
+
+
+def init(visible: int, hidden: int, *, scale: float = 0.1, seed: int = 0) -> CRBM:
+    """Small random weights, no biases, and slopes of 2, at which the default units start out as tanh."""
+    weights = scale * np.random.default_rng(seed).standard_normal((visible, hidden), np.float32)
+    return CRBM(weights, *(np.full(size, value, np.float32) for value in (0, 2) for size in (visible, hidden)))
+
+
+def activate(total: Array, slope: Array, settings: Settings = DEFAULTS, key: Array | None = None) -> jax.Array:
+    """Eq. 4 to 6: θ_L + (θ_H - θ_L) / (1 + exp(-a (total + σ N(0, 1)))). Without a key there is no noise."""
+    if key is not None:
+        total = total + settings.noise * jax.random.normal(key, total.shape, total.dtype)
+    return settings.low + (settings.high - settings.low) * jax.nn.sigmoid(slope * total)
+
+
+def project(visible: Visible, table: Array) -> jax.Array:
+    """`visible @ table`."""
+    return (
+        matmul(visible, table) if isinstance(visible, SparseMatrix) else jnp.matmul(visible, table, precision=HIGHEST)
+    )
+
+
+def encode(crbm: CRBM, visible: Visible, settings: Settings = DEFAULTS, key: Array | None = None) -> jax.Array:
+    """Eq. 4: the [rows, hidden] states."""
+    return activate(project(visible, crbm.weights) + crbm.hidden_bias, crbm.hidden_slope, settings, key)
+
+
+def reconstruct(
+    crbm: CRBM, hidden: Array, like: Visible, settings: Settings = DEFAULTS, key: Array | None = None
+) -> Visible:
+    """Eq. 7: visible states, at the entries of `like` if that is sparse."""
+    if not isinstance(like, SparseMatrix):
+        return activate(project(hidden, crbm.weights.T) + crbm.visible_bias, crbm.visible_slope, settings, key)
+    total = pair_dots(like, hidden, crbm.weights) + take(crbm.visible_bias, like.columns)
+    return like.with_values(activate(total, take(crbm.visible_slope, like.columns), settings, key))
+
+
+def _column_sums(visible: Visible, power: int) -> jax.Array:
+    if isinstance(visible, SparseMatrix):
+        return row_sums(visible.with_values(visible.values**power).T)
+    return jnp.sum(visible**power, axis=0)
+
+
+def cd_update(crbm: CRBM, visible: Visible, key: Array, settings: Settings = DEFAULTS) -> CRBM:
+    """One step of contrastive divergence: Δw = η_w ⟨v h - v' h'⟩ (Eq. 8) and Δa = η_a ⟨s² - s'²⟩ / a² (Eq. 9).
+
+    A visible unit's means run over the rows in which it is observed. The key splits in three, for h, v' and h'.
+    """
+    first, second, third = jax.random.split(key, 3)
+    hidden = encode(crbm, visible, settings, first)
+    echo = reconstruct(crbm, hidden, visible, settings, second)
+    hidden_echo = encode(crbm, echo, settings, third)
+    observed = jnp.maximum(_column_sums(visible, 0), 1)
+
+    def visible_change(power: int) -> jax.Array:
+        return (_column_sums(visible, power) - _column_sums(echo, power)) / observed
+
+    def hidden_change(power: int) -> jax.Array:
+        return jnp.mean(hidden**power - hidden_echo**power, axis=0)
+
+    def moved(slope: Array, change: Array) -> jax.Array:
+        return jnp.maximum(slope + settings.slope_rate * change / slope**2, settings.least_slope)
+
+    correlation = project(visible.T, hidden) - project(echo.T, hidden_echo)
+    return CRBM(
+        crbm.weights + per_row(settings.weight_rate / observed, correlation) * correlation,
+        crbm.visible_bias + settings.weight_rate * visible_change(1),
+        crbm.hidden_bias + settings.weight_rate * hidden_change(1),
+        moved(crbm.visible_slope, visible_change(2)),
+        moved(crbm.hidden_slope, hidden_change(2)),
+    )
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def train(
+    crbm: CRBM, visible: Visible, key: Array, epochs: int, settings: Settings = DEFAULTS
+) -> tuple[CRBM, jax.Array]:
+    """`epochs` full-batch updates. Returns the machine and its noiseless hidden states."""
+    crbm = jax.lax.fori_loop(
+        0, epochs, lambda epoch, crbm: cd_update(crbm, visible, jax.random.fold_in(key, epoch), settings), crbm
+    )
+    return crbm, encode(crbm, visible, settings)
+
+
+def train_stack(
+    visible: Visible, widths: Sequence[int], *, epochs: int = 10, settings: Settings = DEFAULTS, seed: int = 0
+) -> list[CRBM]:
+    """Greedy stacking: each machine learns from the hidden states of the one below."""
+    stack = []
+    for depth, width in enumerate(widths):
+        inputs = visible.shape[1]
+        sparse = isinstance(visible, SparseMatrix)
+        fan_in = max(1.0, float(np.sum(visible.mask)) / visible.shape[0]) if sparse else inputs
+        machine = init(inputs, width, scale=(0.3 if sparse else 1) / max(fan_in, width) ** 0.5, seed=seed + depth)
+        machine, visible = train(machine, visible, np.array([depth, seed], np.uint32), epochs, settings)
+        stack.append(machine)
+    return stack

@@ -1,0 +1,1 @@
+"""The one optax loop, with search, devices and checkpoints."""

@@ -1,0 +1,57 @@
+"""What a fit carries along besides its data and settings."""
+
+import contextlib
+import dataclasses
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from trustjax.training.checkpoints import Checkpoints
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """How to run a fit.
+
+    Attributes:
+        seed: Seeds every random choice.
+        progress: Whether to show phases and progress bars on standard error.
+        mesh: The devices that share the ratings and links, from `devices.make_mesh`, or None for one device.
+        checkpoints: Where finished work is kept, if anywhere.
+        seconds: The time spent so far in each phase.
+    """
+
+    seed: int = 0
+    progress: bool = False
+    mesh: Any = None
+    checkpoints: Checkpoints | None = None
+    seconds: dict[str, float] = dataclasses.field(default_factory=dict)
+
+    @contextlib.contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        """Times a phase and shows it."""
+        start = time.perf_counter()
+        yield
+        elapsed = time.perf_counter() - start
+        self.seconds[name] = self.seconds.get(name, 0) + elapsed
+        if self.progress:
+            print(f"{name}: {elapsed:.1f} s", file=sys.stderr)
+
+    def bar(self, total: int, unit: str) -> Any:
+        """A progress bar, which shows only on a terminal or in a notebook."""
+        from tqdm.auto import tqdm
+
+        shown = self.progress and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+        return tqdm(total=total, unit=unit, leave=False, disable=not shown)
+
+    def remember(self, compute: Callable[[], Sequence[np.ndarray]]) -> Sequence[np.ndarray]:
+        """The arrays that `compute` returns, from a checkpoint if an earlier attempt got this far."""
+        if self.checkpoints is None:
+            return compute()
+        with self.checkpoints.next_slot() as slot:
+            if (arrays := slot.restore()) is None:
+                slot.save(0, arrays := compute())
+            return arrays

@@ -1,0 +1,5 @@
+"""`python -m trustjax` is the `trustjax` command."""
+
+from trustjax.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `trustjax` command: flags in, a library call, a table out."""

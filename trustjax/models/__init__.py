@@ -1,0 +1,1 @@
+"""A frozen config for each named model, the fitted `Model`, and its file."""

@@ -1,0 +1,59 @@
+"""The learned state of trustblend."""
+
+import dataclasses
+
+import numpy as np
+import scipy.sparse as sp
+import scipy.special
+
+from trustjax.data.dataset import Dataset
+from trustjax.graph.rows import in_chunks
+from trustjax.models.blend.evidence import Evidence, find_crowds, find_opinions
+from trustjax.models.blend.levels import Levels
+from trustjax.models.blend.lists import Walker
+from trustjax.models.blend.network import Network
+from trustjax.models.blend.posterior import Posterior
+from trustjax.models.blend.reasons import find_reasons
+from trustjax.models.ranking import Lists
+from trustjax.models.scorer import Distribution, FullScorer
+
+
+@dataclasses.dataclass(frozen=True)
+class Blend(FullScorer):
+    """`rater` turns the posterior and the evidence into a distribution, and `ranker` turns walks into lists."""
+
+    levels: Levels
+    posterior: Posterior
+    evidence: Evidence
+    rater: Network
+    ranker: Network
+    validation: dict[str, float]
+
+    def distribution(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> Distribution:
+        opinions = self.derived(data, "opinions", lambda: find_opinions(data, self.posterior, find_crowds(data)))
+
+        def block(start: int, stop: int) -> np.ndarray:
+            features, logits = self.evidence.describe(
+                self.posterior, opinions, self.levels, users[start:stop], items[start:stop]
+            )
+            return scipy.special.softmax(np.float64(logits + self.rater(features)), axis=1)
+
+        return Distribution(self.levels.values, np.concatenate(in_chunks(block, len(users), 1 << 14)))
+
+    def top(self, data: Dataset, users: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array) -> Lists:
+        return self._walker(data).top(self.ranker, users, count, items, excluded)
+
+    def reasons(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return find_reasons(self._walker(data), self.ranker, users, items)
+
+    def fold_in(self, data: Dataset, changed: np.ndarray) -> "Blend":
+        posterior = self.posterior.fold_in(data, changed)
+        return dataclasses.replace(
+            self, posterior=posterior, evidence=self.evidence.fold_in(data, posterior, self.levels, changed)
+        )
+
+    def scores(self) -> dict[str, float]:
+        return self.validation
+
+    def _walker(self, data: Dataset) -> Walker:
+        return self.derived(data, "walker", lambda: Walker(data))

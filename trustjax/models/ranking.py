@@ -1,0 +1,68 @@
+"""Top-N lists in blocks of users, so that nothing is ever users × items."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from trustjax.data.ids import UNKNOWN
+
+_BLOCK_CELLS = 1 << 22
+_GROUP = 64
+
+
+class Lists(NamedTuple):
+    """[users, count] items, best first, and their scores. A short list ends in `UNKNOWN` with score -inf."""
+
+    items: np.ndarray
+    scores: np.ndarray
+
+
+def best_first(items: np.ndarray, scores: np.ndarray, count: int) -> Lists:
+    """Sorts each row's candidates and keeps `count`. Among equal scores the lower row number wins."""
+    order = np.lexsort((items, -scores))[:, :count]
+    items, scores = np.take_along_axis(items, order, axis=1), np.take_along_axis(scores, order, axis=1)
+    return Lists(np.where(scores > -np.inf, items, UNKNOWN).astype(np.int32), scores)
+
+
+def join(parts: list[Lists]) -> Lists:
+    """The lists of several blocks of users."""
+    return Lists(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def top_of_blocks(
+    scores: Callable[[slice], np.ndarray], count: int, items: np.ndarray, excluded: sp.csr_array
+) -> Lists:
+    """The best of `items` for each row of `excluded`, where `scores(block)` gives a new [users, len(items)] array."""
+    size = max(8, _BLOCK_CELLS // len(items))
+    if len(items) < excluded.shape[1] or (np.diff(items) < 0).any():
+        excluded = excluded[:, items]
+    parts = []
+    for start in range(0, excluded.shape[0], size):
+        table = scores(slice(start, start + size))
+        starts = excluded.indptr[start : start + size + 1]
+        table[np.repeat(np.arange(len(table)), np.diff(starts)), excluded.indices[starts[0] : starts[-1]]] = -np.inf
+        columns = _contenders(table, count)
+        parts.append(best_first(items[columns], np.take_along_axis(table, columns, axis=1), count))
+    return join(parts)
+
+
+def _contenders(table: np.ndarray, count: int) -> np.ndarray:
+    """The columns of each row's `count` highest values, in any order.
+
+    Columns are dealt into groups. The best values lie in the groups with the highest maxima, and taking maxima is
+    many times faster than selecting.
+    """
+    rows, width = table.shape
+    groups = width // _GROUP
+    columns = np.broadcast_to(np.arange(width), table.shape)
+    if groups > 2 * count:
+        maxima = table[:, : groups * _GROUP].reshape(rows, _GROUP, groups).max(axis=1)
+        chosen = np.argpartition(maxima, -count, axis=1)[:, -count:]
+        members = (chosen[:, :, None] + groups * np.arange(_GROUP)).reshape(rows, -1)
+        columns = np.concatenate([members, columns[:, groups * _GROUP :]], axis=1)
+    if columns.shape[1] <= count:
+        return columns
+    best = np.argpartition(np.take_along_axis(table, columns, axis=1), -count, axis=1)[:, -count:]
+    return np.take_along_axis(columns, best, axis=1)

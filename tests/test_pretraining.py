@@ -40,10 +40,10 @@ def test_the_update_equals_equations_4_to_9_given_the_same_noise(sparse):
     v = np.float32(rng.uniform(-0.5, 1.5, observed.shape) * observed)
     visible, machine = SparseMatrix.from_scipy(sp.csr_array(v)) if sparse else v, random_machine(rng, 6, 3)
     keys, visible_noise = jax.random.split(key, 3), np.zeros(v.shape)
-    visible_noise[observed] = np.ravel(jax.random.normal(keys[1], visible.values.shape if sparse else v.shape))[
+    visible_noise[observed] = np.ravel(crbm.gaussian(keys[1], visible.values.shape if sparse else v.shape))[
         : observed.sum()
     ]
-    first, second = (np.asarray(jax.random.normal(each, (8, 3))) for each in keys[::2])
+    first, second = (np.asarray(crbm.gaussian(each, (8, 3))) for each in keys[::2])
 
     w, b, c, a_v, a_h = machine
     h = phi(v @ w + c + 0.3 * first, a_h)
@@ -59,6 +59,12 @@ def test_the_update_equals_equations_4_to_9_given_the_same_noise(sparse):
     )
     for got, wanted in zip(jax.jit(crbm.cd_update)(machine, visible, key, SETTINGS), expected, strict=True):
         np.testing.assert_allclose(got, wanted, atol=1e-5)
+
+
+def test_the_noise_is_standard_normal():
+    noise = np.asarray(crbm.gaussian(jax.random.key(0), (333, 333)))
+    moments = [noise.mean(), noise.std(), np.mean(np.abs(noise) < 1), np.mean(noise[:, 1:] * noise[:, :-1])]
+    assert moments == pytest.approx([0, 1, 0.683, 0], abs=0.01)
 
 
 def test_the_fine_tuning_loss_equals_a_dense_version_and_skips_empty_rows():

@@ -2,6 +2,7 @@
 
 import base64
 import importlib.resources
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -118,9 +119,9 @@ def _figures(evaluation: Evaluation, differences: pa.Table) -> Iterator[tuple[st
                 plots.interval_plot(intervals, f"RMSE less that of {rows[0]['baseline']}"),
             )
 
-    names = [
-        str(low) if high == low + 1 else f"{low}–{high - 1}" for low, high in zip(_EDGES, _EDGES[1:], strict=False)
-    ] + ["100+"]
+    names = [str(low) if high == low + 1 else f"{low}–{high - 1}" for low, high in itertools.pairwise(_EDGES)] + [
+        "100+"
+    ]
     for field, label in (("user_counts", "the user's training ratings"), ("trustee_counts", "the user's trustees")):
         group = np.digitize(np.concatenate([getattr(fold, field) for fold in evaluation.runs()]), _EDGES) - 1
         used = np.unique(group)

@@ -34,7 +34,7 @@ class PMF(FactorModel):
     tables: ClassVar[Sequence[str]] = ("user", "item")
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = _presets(penalty=0.01)
 
-    learning_rate: float = setting(0.03, "Adam's step size, before each row's scaling", low=1e-9)
+    learning_rate: float = setting(0.02, "Adam's step size, before each row's scaling", low=1e-9)
     penalty: float | None = tuned(0.01, _PENALTIES, "λ, the penalty on every table")
 
     def loss(self) -> Loss:
@@ -84,7 +84,7 @@ class _Social(PMF):
 class _Logistic(_Social):
     logistic: ClassVar[bool] = True
 
-    learning_rate: float = setting(0.1, "Adam's step size, before each row's scaling", low=1e-9)
+    learning_rate: float = setting(0.06, "Adam's step size, before each row's scaling", low=1e-9)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -28,7 +28,7 @@ _TYPES = {
     "walks": "models.neighbours:Walks",
     "blend": "models.blend.scorer:Blend",
     "posterior": "models.blend.posterior:Posterior",
-    "side": "models.blend.posterior:Side",
+    "side": "models.blend.gaussians:Side",
     "evidence": "models.blend.evidence:Evidence",
     "levels": "models.blend.levels:Levels",
     "network": "models.blend.network:Network",

@@ -4,12 +4,14 @@ Visible data is a dense [rows, visible] array or a `SparseMatrix`, whose absent 
 """
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.special
 
 from trustjax.sparse import HIGHEST, Array, SparseMatrix, matmul, pair_dots, per_row, row_sums, take
 
@@ -38,6 +40,7 @@ class Settings(NamedTuple):
 
 
 DEFAULTS = Settings()
+_NORMAL_LEVELS = scipy.special.ndtri((np.arange(256) + 0.5) / 256).astype(np.float32)
 
 
 def init(visible: int, hidden: int, *, scale: float = 0.1, seed: int = 0) -> CRBM:
@@ -46,10 +49,17 @@ def init(visible: int, hidden: int, *, scale: float = 0.1, seed: int = 0) -> CRB
     return CRBM(weights, *(np.full(size, value, np.float32) for value in (0, 2) for size in (visible, hidden)))
 
 
+def gaussian(key: Array, shape: tuple[int, ...]) -> jax.Array:
+    """N(0, 1) noise on 256 equally likely levels. Exact normals cost four times the bits, and most of an update."""
+    size = math.prod(shape)
+    levels = jax.lax.bitcast_convert_type(jax.random.bits(key, (-(-size // 4),), jnp.uint32), jnp.uint8)
+    return take(_NORMAL_LEVELS, levels.reshape(-1)[:size].reshape(shape).astype(jnp.int32))
+
+
 def activate(total: Array, slope: Array, settings: Settings = DEFAULTS, key: Array | None = None) -> jax.Array:
     """Eq. 4 to 6: θ_L + (θ_H - θ_L) / (1 + exp(-a (total + σ N(0, 1)))). Without a key there is no noise."""
     if key is not None:
-        total = total + settings.noise * jax.random.normal(key, total.shape, total.dtype)
+        total = total + settings.noise * gaussian(key, total.shape)
     return settings.low + (settings.high - settings.low) * jax.nn.sigmoid(slope * total)
 
 

@@ -9,8 +9,9 @@ import scipy.sparse as sp
 from trustjax.data.arrays import row_dots
 from trustjax.data.dataset import Dataset
 from trustjax.graph.rows import Rows, overlaps, rows_of, with_values
+from trustjax.models.blend.gaussians import Side
 from trustjax.models.blend.levels import Levels
-from trustjax.models.blend.posterior import Posterior, Side, grown, padded
+from trustjax.models.blend.posterior import Posterior, grown, padded
 
 _SHRINK = 3  # a mean starts as if from this many average ratings
 

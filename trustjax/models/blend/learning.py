@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -82,7 +83,7 @@ def learn_network(
             "kernel": rng.standard_normal(shape, np.float32) / np.float32(shape[0] ** 0.5),
             "bias": np.zeros(shape[1], np.float32),
         }
-        for number, shape in enumerate(zip(widths, widths[1:], strict=False))
+        for number, shape in enumerate(itertools.pairwise(widths))
     }
     params["Dense_2"]["kernel"] *= 0
     if len(order) >= _FEWEST_ROWS:

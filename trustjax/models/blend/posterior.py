@@ -14,35 +14,15 @@ import numpy as np
 import scipy.linalg
 import scipy.sparse as sp
 
+from trustjax.data.arrays import unit_rows
 from trustjax.data.dataset import Dataset
-from trustjax.graph.rows import Rows, in_chunks, kernel, rows_of, with_values
+from trustjax.graph.rows import Rows, rows_of, with_values
+from trustjax.models.blend.gaussians import NOISE_PRIOR, Side, blank_side, infer, rating_moments
 
 _EMBEDDING = 16
-_NOISE_PRIOR = 25.0  # a row's noise level starts as if it had this many average ratings
 _RIDGE = 60
 _FACTOR_VARIANCE = 0.11  # fixed, because estimating it switches off factors that still help
 _REGRESSION_ROWS = 20_000
-
-
-@dataclasses.dataclass(frozen=True)
-class Side:
-    """The posterior of all users or of all items. In each row the bias comes last.
-
-    Attributes:
-        mean, covariance: The Gaussian posterior.
-        noise: The row's factor w on the noise precision.
-        alone: The mean that the row's own ratings would give under a prior mean of zero. Others learn from this
-            and not from `mean`, or a rumour would go round the trust graph and confirm itself.
-        certainty: For each dimension, the share of the prior variance that the row's ratings removed.
-        taste: A unit vector that places the row by who rated what.
-    """
-
-    mean: np.ndarray
-    covariance: np.ndarray
-    noise: np.ndarray
-    alone: np.ndarray
-    certainty: np.ndarray
-    taste: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,9 +51,7 @@ class Posterior:
 
     def moments(self, users: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each pair, the standardised mean, its variance, and the variance of the noise around it."""
-        mean, variance = np.zeros((2, len(users)), np.float32)
-        sides = self.users.mean, self.users.covariance, self.items.mean, self.items.covariance
-        _moments(*sides, np.int64(users) % len(self.users.mean), np.int64(items) % len(self.items.mean), mean, variance)
+        mean, variance = rating_moments(self.users, self.items, users, items)
         return mean, variance, 1 / (self.precision * self.users.noise[users] * self.items.noise[items])
 
     def fold_in(self, data: Dataset, changed: np.ndarray) -> "Posterior":
@@ -85,13 +63,16 @@ class Posterior:
         taste_basis, circle_basis = grown(self.taste_basis, len(data.items)), grown(self.circle_basis, len(data.users))
         circle = grown(self.circle, len(data.users))
         ratings, ties = padded(data.matrix((data.rating - self.offset) / self.stretch))[changed], ties_of(data)[changed]
-        users.taste[changed], circle[changed] = _unit(with_values(ratings, 1) @ taste_basis), _unit(ties @ circle_basis)
+        users.taste[changed], circle[changed] = (
+            unit_rows(with_values(ratings, 1) @ taste_basis),
+            unit_rows(ties @ circle_basis),
+        )
         for _ in range(3):  # noise levels settle, and new users who trust each other learn from each other
             features = np.hstack(
                 [_features(ratings, users.taste[changed], ties, circle[changed]), _hearsay(ties, users)]
             )
             noise, prior = users.noise[changed], features @ self.regression
-            side, _ = _infer(rows_of(ratings), items, prior, self.variance, self.precision, noise, users.taste[changed])
+            side, _ = infer(rows_of(ratings), items, prior, self.variance, self.precision, noise, users.taste[changed])
             for name, table in vars(side).items():
                 getattr(users, name)[changed] = table
         bases = {"taste_basis": taste_basis, "circle_basis": circle_basis}
@@ -110,7 +91,7 @@ def find_circles(data: Dataset, seed: int) -> Circles:
     """Embeds the trust graph."""
     ties = ties_of(data)
     basis = _spectral_basis(ties, seed) if ties.nnz else np.zeros((ties.shape[0], 0), np.float32)
-    return Circles(ties, basis, _unit(ties @ basis))
+    return Circles(ties, basis, unit_rows(ties @ basis))
 
 
 def fit_posterior(data: Dataset, circles: Circles, *, rank: int, sweeps: int, seed: int) -> Posterior:
@@ -119,15 +100,15 @@ def fit_posterior(data: Dataset, circles: Circles, *, rank: int, sweeps: int, se
     by_user = padded(data.matrix(np.float32((data.rating - offset) / stretch)))
     by_item = by_user.T.tocsr()
     taste_basis = _spectral_basis(with_values(by_user, 1), seed)
-    user_taste = _unit(with_values(by_user, 1) @ taste_basis)
-    item_taste = _unit(
+    user_taste = unit_rows(with_values(by_user, 1) @ taste_basis)
+    item_taste = unit_rows(
         with_values(by_item, 1) @ (user_taste / np.sqrt(1 + np.diff(by_user.indptr), dtype=np.float32)[:, None])
     )
     user_features = _features(by_user, user_taste, circles.ties, circles.places)
     item_features = _features(by_item, item_taste)
     user_rows, item_rows = rows_of(by_user), rows_of(by_item)
 
-    users, items = _first_side(user_taste, rank), _first_side(item_taste, rank)
+    users, items = blank_side(user_taste, rank), blank_side(item_taste, rank)
     user_prior, item_prior = _Prior(user_features.shape[1] + rank + 1, rank), _Prior(item_features.shape[1], rank)
     # The leading directions of the ratings start the factors off; from zero they would never move.
     residuals = _without_row_means(_without_row_means(by_item).T.tocsr())
@@ -138,7 +119,7 @@ def fit_posterior(data: Dataset, circles: Circles, *, rank: int, sweeps: int, se
         features = np.hstack([user_features, _hearsay(circles.ties, users)])
         users, _ = user_prior.step(user_rows, features, users, items, precision, learn=1 < sweep < sweeps - 1)
         items, error = item_prior.step(item_rows, item_features, items, users, precision, learn=1 < sweep < sweeps - 1)
-        precision = (len(data) + _NOISE_PRIOR) / (error + _NOISE_PRIOR)
+        precision = (len(data) + NOISE_PRIOR) / (error + NOISE_PRIOR)
     regression, variance = user_prior.regression, user_prior.variance
     return Posterior(
         users, items, circles.places, taste_basis, circles.basis, regression, variance, precision, offset, stretch
@@ -157,7 +138,7 @@ class _Prior:
     ) -> tuple[Side, float]:
         """Infers the side, then moves the prior toward the marginal likelihood's maximum."""
         expected = features @ self.regression
-        side, error = _infer(ratings, other, expected, self.variance, precision, own.noise, own.taste)
+        side, error = infer(ratings, other, expected, self.variance, precision, own.noise, own.taste)
         if learn:
             # Newton's step and MacKay's update: both weigh a row by its certainty, where EM would crawl.
             surprise = side.mean - expected
@@ -186,10 +167,6 @@ def grown(table: np.ndarray, count: int) -> np.ndarray:
 def ties_of(data: Dataset) -> sp.csr_array:
     """The links in both directions."""
     return padded(sp.csr_array(data.links + data.links.T))
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return np.float32(vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12))
 
 
 def _without_row_means(matrix: sp.csr_array) -> sp.csr_array:
@@ -226,159 +203,3 @@ def _features(
 def _hearsay(ties: sp.csr_array, users: Side) -> np.ndarray:
     """What linked users' own ratings say about them, averaged by certainty."""
     return 3 * (ties @ users.alone) / (ties @ users.certainty + 1)
-
-
-def _first_side(taste: np.ndarray, rank: int) -> Side:
-    mean, alone, certainty = np.zeros((3, len(taste), rank + 1), np.float32)
-    return Side(
-        mean,
-        np.zeros((len(taste), rank + 1, rank + 1), np.float32),
-        np.ones(len(taste), np.float32),
-        alone,
-        certainty,
-        taste,
-    )
-
-
-def _infer(
-    ratings: Rows,
-    other: Side,
-    expected: np.ndarray,
-    variance: np.ndarray,
-    precision: float,
-    noise: np.ndarray,
-    taste: np.ndarray,
-) -> tuple[Side, float]:
-    """The posterior of one side given the other, and the weighted squared error that it expects."""
-    side = _first_side(taste, expected.shape[1] - 1)
-    errors = np.zeros(len(taste))
-    fixed = (
-        ratings,
-        other.mean,
-        other.covariance,
-        other.noise,
-        np.float32(expected),
-        tuple(np.float32(variance)),
-        np.float32(precision * noise),
-    )
-    in_chunks(
-        lambda *chunk: _solve_rows(*fixed, *chunk, side.mean, side.covariance, side.alone, side.certainty, errors),
-        len(taste),
-        4096,
-    )
-    side.noise[:] = (_NOISE_PRIOR + np.diff(ratings.starts)) / (_NOISE_PRIOR + precision * errors)
-    return side, float(np.sum(side.noise * errors))
-
-
-@kernel
-def _solve_rows(
-    ratings: Rows,
-    other_mean: np.ndarray,
-    other_covariance: np.ndarray,
-    other_noise: np.ndarray,
-    expected: np.ndarray,
-    variance: tuple[float, ...],  # a tuple's length is known when compiling, so the small loops unroll
-    precision: np.ndarray,
-    start: int,
-    stop: int,
-    mean: np.ndarray,
-    covariance: np.ndarray,
-    alone: np.ndarray,
-    certainty: np.ndarray,
-    errors: np.ndarray,
-) -> None:
-    size = len(variance)
-    bias = size - 1
-    flat_covariance = other_covariance.reshape(-1, size * size)
-    flat_doubt = np.empty(size * size, np.float32)
-    doubt = flat_doubt.reshape(size, size)
-    gram, inverse = np.empty((size, size), np.float32), np.empty((size, size))
-    pull, vector = np.empty(size), np.ones(size, np.float32)
-    for row in range(start, stop):
-        # Expected sums of x xᵀ, x y and y², for x = (the other's factors, 1) and y = rating - the other's bias.
-        gram.fill(0)
-        flat_doubt.fill(0)
-        pull.fill(0)
-        square = 0.0
-        for entry in range(ratings.starts[row], ratings.starts[row + 1]):
-            other = ratings.columns[entry]
-            weight, target = other_noise[other], ratings.values[entry] - other_mean[other, bias]
-            for a in range(size * size):
-                flat_doubt[a] += weight * flat_covariance[other, a]
-            for a in range(bias):
-                vector[a] = other_mean[other, a]
-            for a in range(size):
-                scaled = weight * vector[a]
-                pull[a] += scaled * target
-                for b in range(size):
-                    gram[a, b] += scaled * vector[b]
-            square += weight * target * target
-        square += doubt[bias, bias]
-        for a in range(bias):
-            pull[a] -= doubt[a, bias]
-            for b in range(bias):
-                gram[a, b] += doubt[a, b]
-
-        for a in range(size):
-            for b in range(size):
-                inverse[a, b] = precision[row] * gram[a, b]
-            inverse[a, a] += 1 / variance[a]
-        _invert(inverse, variance)
-        for a in range(size):
-            from_ratings, from_prior = 0.0, 0.0
-            for b in range(size):
-                covariance[row, a, b] = inverse[a, b]
-                from_ratings += inverse[a, b] * precision[row] * pull[b]
-                from_prior += inverse[a, b] * expected[row, b] / variance[b]
-            alone[row, a], mean[row, a] = from_ratings, from_ratings + from_prior
-            certainty[row, a] = max(0.0, 1 - inverse[a, a] / variance[a])
-        for a in range(size):
-            square -= 2 * mean[row, a] * pull[a]
-            for b in range(size):
-                square += gram[a, b] * (inverse[a, b] + mean[row, a] * mean[row, b])
-        errors[row] = max(square, 0.0)
-
-
-@kernel
-def _invert(matrix: np.ndarray, as_long: tuple[float, ...]) -> None:
-    """Gauss-Jordan in place. At this size, calling LAPACK would cost more than the arithmetic."""
-    size = len(as_long)
-    for pivot in range(size):
-        scale = 1 / matrix[pivot, pivot]
-        matrix[pivot, pivot] = 1
-        for b in range(size):
-            matrix[pivot, b] *= scale
-        for a in range(size):
-            if a != pivot:
-                factor, matrix[a, pivot] = matrix[a, pivot], 0
-                for b in range(size):
-                    matrix[a, b] -= factor * matrix[pivot, b]
-
-
-@kernel
-def _moments(
-    user_mean: np.ndarray,
-    user_covariance: np.ndarray,
-    item_mean: np.ndarray,
-    item_covariance: np.ndarray,
-    users: np.ndarray,
-    items: np.ndarray,
-    mean: np.ndarray,
-    variance: np.ndarray,
-) -> None:
-    bias = user_mean.shape[1] - 1
-    for pair in range(len(users)):
-        u, i = users[pair], items[pair]
-        total, spread = (
-            user_mean[u, bias] + item_mean[i, bias],
-            user_covariance[u, bias, bias] + item_covariance[i, bias, bias],
-        )
-        for a in range(bias):
-            total += user_mean[u, a] * item_mean[i, a]
-            spread += 2 * (
-                user_covariance[u, bias, a] * item_mean[i, a] + item_covariance[i, bias, a] * user_mean[u, a]
-            )
-            for b in range(bias):
-                spread += user_covariance[u, a, b] * (item_covariance[i, a, b] + item_mean[i, a] * item_mean[i, b])
-                spread += item_covariance[i, a, b] * user_mean[u, a] * user_mean[u, b]
-        mean[pair], variance[pair] = total, spread

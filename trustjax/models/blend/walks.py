@@ -12,12 +12,14 @@ import scipy.sparse as sp
 from trustjax.data.dataset import Dataset
 from trustjax.graph.rows import Rows, keep_best, kernel, rows_of, with_values
 
-# The crowds: co-raters (by overlap, its square, and agreement), trustees, trusters, two links away, and both at once.
+# The crowds. ALIKE weighs co-raters by overlap; CLOSEST favours large overlaps and RARE rare items. NEARBY is two
+# links away, and ALIKE_NEARBY is both at once. AGREEING is ALIKE and TRUSTEES, counted by how they rated the item.
 ALIKE, CLOSEST, AGREEING, TRUSTEES, TRUSTERS, NEARBY, ALIKE_NEARBY, RARE = range(8)
 CROWDS = 8
 _CROWD_SIZE = 100
 _LONGEST_SCAN = 1000  # longer lists of raters or links are sampled evenly
-_A, _B, _C = 0.7, 0.5, 0.5
+# A walk through a popular item or user says little, and so does reaching a busy rater or a much-linked user.
+_THROUGH_POWER, _RATER_POWER, _LINKED_POWER = 0.7, 0.5, 0.5
 
 
 class Graph(NamedTuple):
@@ -46,7 +48,7 @@ def make_graph(data: Dataset, ratings: sp.csr_array, likes: np.ndarray) -> Graph
         rows_of(ratings),
         rows_of(ratings.T),
         rows_of(with_values(sp.csr_array(data.links + data.links.T), 1)),
-        np.float32(data.user_counts + 5) ** np.float32(-_B),
+        np.float32(data.user_counts + 5) ** np.float32(-_RATER_POWER),
         np.float32((likes + 0.5) / (data.item_counts + 1)),
         np.argsort(-likes, kind="stable").astype(np.int32),
     )
@@ -126,7 +128,7 @@ def _gather(
             middle, value = own.columns[entry], own.values[entry]
             first, last = through.starts[middle], through.starts[middle + 1]
             stride = 1 + (last - first) // _LONGEST_SCAN
-            share = stride * (last - first + 1.0) ** -_A
+            share = stride * (last - first + 1.0) ** -_THROUGH_POWER
             if crowd != ALIKE:
                 if not state[middle]:
                     state[middle], members[count] = 1, middle
@@ -150,7 +152,7 @@ def _gather(
         row[CLOSEST] *= row[ALIKE] * graph.damping[member]
         row[RARE] *= graph.damping[member]
         row[AGREEING] = row[ALIKE] + row[TRUSTEES]
-        row[NEARBY] *= (graph.ties.starts[member + 1] - graph.ties.starts[member] + 5.0) ** -_C
+        row[NEARBY] *= (graph.ties.starts[member + 1] - graph.ties.starts[member] + 5.0) ** -_LINKED_POWER
         row[ALIKE_NEARBY] = row[ALIKE] * row[NEARBY]
     for crowd in (ALIKE, TRUSTEES, TRUSTERS, NEARBY):
         for member in members[:count]:

@@ -1,0 +1,179 @@
+"""The `trustjax` command."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow.parquet
+import pytest
+from conftest import RATINGS, TRUST, write_rows
+
+import trustjax
+from trustjax.models.registry import MODELS
+
+DATA = "--ratings=ratings.csv", "--trust=trust.csv"
+
+
+@pytest.fixture
+def run(command):
+    write_rows("ratings.csv", [("User ID", "movie", "stars"), *RATINGS, ("=dan", "x", 4), ("ann", "x", 5)])
+    write_rows("trust.csv", TRUST)
+    write_rows("pairs.csv", [("cat", "x"), ("new", "x"), ("ann", "z"), ("cat", "x")])
+    assert command("train", *DATA, "--model=bias", "--output=bias.model").code == 0
+    return command
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True).stdout
+
+
+def test_train_summarises_and_predict_keeps_the_order(run):
+    summary = run("train", *DATA, "--model=sotpsvd", "--hparams=rank=2,hops=3,trials=2", "--output=m").out
+    for words in ("user = 'User ID'", "left out 1 repeated", "4 (3)", "rank=2", "hops=3", "validation: rmse"):
+        assert words in summary
+    rows = run("predict", "--model_file=m", "--pairs=pairs.csv").rows
+    assert list(rows[0])[:3] == ["user", "item", "prediction"]
+    assert [(row["user"], row["fallback"]) for row in rows] == [
+        ("cat", "false"),
+        ("new", "true"),
+        ("ann", "false"),
+        ("cat", "false"),
+    ]
+    assert float(rows[2]["prediction"]) == trustjax.load("m").predict("ann", "z")[0]
+    assert python("-m", "trustjax", "recommend", "--model_file=m") == run("recommend", "--model_file=m").out
+    assert "validation: none" in run("train", *DATA, "--hparams_from=m", "--output=again").out
+    assert trustjax.load("again").recommend().equals(trustjax.load("m").recommend())
+
+
+def test_recommend_takes_back_every_id_it_prints(run):
+    rows = run("recommend", "--model_file=bias.model").rows
+    assert list(rows[0])[:4] == ["user", "rank", "item", "score"]
+    assert [row["user"] for row in rows] == ["'=dan", "'=dan", "ann", "bob", "cat"]
+    Path("users.txt").write_text("'=dan\n")
+    Path("items.txt").write_text("z\nabsent\n")
+    Path("none.csv").write_text("user,item\n")
+    for who in ("--user='=dan", "--user==dan", "--users=users.txt"):
+        assert run("recommend", "--model_file=bias.model", who, "--exclude=none.csv").rows == rows[:2]
+    chosen = run("recommend", "--model_file=bias.model", "--items=items.txt", "--exclude=pairs.csv").rows
+    assert [(row["user"], row["rank"], row["item"]) for row in chosen] == [("'=dan", "1", "z")]
+
+
+def test_formats(run):
+    flags = "recommend", "--model_file=bias.model", "--top=1"
+    assert json.loads(run(*flags, "--format=jsonl").out.splitlines()[0])["user"] == "=dan"
+    assert run(*flags, "--format=copy").rows[0]["user"] == "=dan"
+    assert run(*flags, "--output=lists.parquet").out == ""
+    assert pyarrow.parquet.read_table("lists.parquet")["user"][0].as_py() == "=dan"
+
+
+def test_the_default_model_serves_new_users_with_reasons(run):
+    assert "No trust file" in run("train", DATA[0]).err
+    assert "model: trustblend" in run("train", *DATA, "--output=m").out
+    before = Path("m").read_bytes()
+    assert {"median", "low", "high"} < set(run("predict", "--model_file=m", "--pairs=pairs.csv").rows[0])
+    rows = run(
+        "recommend", "--model_file=m", "--user=eve", f"--trust={write_rows('new.csv', [('eve', 'cat')])}", "--explain"
+    ).rows
+    assert {row["item"] for row in rows if row["because_trusts"] == "cat"} >= {"z"}
+    assert "prediction" in rows[0]
+    assert Path("m").read_bytes() == before
+
+
+def test_evaluate_by_folds_file_and_time(run):
+    table = run(
+        "evaluate", *DATA, "--models=moletrust,user_cf", "--hparams=moletrust.horizon=1,neighbours=2", "--folds=2"
+    ).out
+    assert all(words in table for words in ("bias", "moletrust", "rmse_sd", "ndcg@10", "cold users", "unpopular items"))
+    tested = run(
+        "evaluate",
+        *DATA,
+        "--models=popular",
+        f"--test={write_rows('test.csv', [('ann', 'x', 1), ('new', 'y', 2)])}",
+        "--format=csv",
+    )
+    assert tested.rows[0]["ratings"] == "2"
+    assert "left out 1 training ratings" in tested.err
+    assert "2,400 test ratings" in run("evaluate", "--dataset=synthetic", "--models=bias", "--split=time").out
+    checked = run(
+        "evaluate",
+        *DATA,
+        "--models=moletrust",
+        "--folds=2",
+        "--trust_check",
+        "--report=out",
+        "--outside=truth=ratings.csv",
+    )
+    assert "predicts some pair more than once" in checked.err
+    checked = run("evaluate", *DATA, "--models=moletrust", "--folds=2", "--trust_check", "--report=out")
+    assert "moletrust (rewired)" in checked.out
+    assert "moletrust (no graph)" in Path("out/report.html").read_text()
+
+
+def test_search(run):
+    out = run("train", "--dataset=synthetic", "--model=item_cf", "--search=neighbours=1/200,shrinkage=5").out
+    assert "neighbours=200" in out
+    assert "validation_rmse" in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train --ratings=absent.csv", "absent.csv"),
+        ("train --ratings=", "--ratings is empty"),
+        ("train --ratings=ratings.csv --model=dlmf", "needs a trust file"),
+        ("train --ratings=trust.csv --trust=ratings.csv", "no rating column"),
+        ("train --ratings=ratings.csv --output=no/such/folder", "does not exist"),
+        ("train --ratings=ratings.csv --output=ratings.csv", "would replace the input"),
+        ("train --ratings=ratings.csv --dataset=ciao", "not both"),
+        ("train --ratings=ratings.csv --scale=1,4", "line 2"),
+        ("train --ratings=ratings.csv --scale=low", "--scale"),
+        ("train --ratings=ratings.csv --model=bias --device=tpu", "finds no TPU"),
+        ("train --model=svd", "unknown model"),
+        ("train --dataset=netflix", "unknown data set"),
+        ("train --hparams=rank", "NAME=VALUE"),
+        ("train --hparams=depth=3", "'depth'"),
+        ("train --hparams_from=bias.model --model=pmf", "holds bias"),
+        ("train --top=3", "top"),
+        ("train ratings.csv", "unexpected argument"),
+        ("predict --model_file=bias.model", "--pairs is required"),
+        ("predict --model_file=ratings.csv --pairs=pairs.csv", "not a trustjax model"),
+        ("recommend --model_file=bias.model --ratings=ratings.csv", "needs retraining"),
+        ("recommend --model_file=bias.model --explain", "only trustblend"),
+        ("recommend --model_file=bias.model --top=0", "top"),
+        ("evaluate --models=bias --hparams=pmf.rank=2", "fits none"),
+        ("evaluate --folds=3 --split=time", "only one of"),
+        ("evaluate --baseline=pmf", "not among"),
+    ],
+)
+def test_a_mistake_is_one_line(run, arguments, message):
+    result = run(*arguments.split())
+    assert (result.code, result.out, result.err.count("\n")) == (1, "", 1)
+    assert message in result.err
+
+
+def test_help_shows_one_commands_flags_or_one_models_hyperparameters(command):
+    assert "recommend" in command("--help").out
+    shown = command("train", "--help").out
+    assert "--hparams_from" in shown
+    assert "--pairs" not in shown
+    assert all("--hparams=NAME" in command("train", f"--model={name}", "--help").out for name in MODELS)
+    assert "attenuation" in command("train", "--model=sotpsvd", "--help").out
+
+
+def test_help_and_serving_start_without_jax(run):
+    script = "import sys; from trustjax.cli.main import main; main(sys.argv[2:]); assert sys.argv[1] not in sys.modules"
+    assert "usage" in python("-c", script, "numpy", "train", "--help")
+    assert "prediction" in python("-c", script, "jax", "predict", "--model_file=bias.model", "--pairs=pairs.csv")
+
+
+def test_importing_changes_no_setting_and_defines_no_flag():
+    script = """
+import os, jax, flax.linen, optax, sklearn
+from absl import flags
+before = dict(jax.config.values), set(flags.FLAGS), dict(os.environ)
+import trustjax
+for name in trustjax.__all__: assert getattr(trustjax, name).__doc__, name
+print(before == (dict(jax.config.values), set(flags.FLAGS), dict(os.environ)))
+"""
+    assert python("-c", script) == "True\n"

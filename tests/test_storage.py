@@ -1,0 +1,96 @@
+"""The model file."""
+
+import errno
+import io
+import json
+import os
+import pickle
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import trustjax
+
+SAVED = Path(__file__).parent / "saved"
+
+
+@pytest.fixture
+def path(tiny, tmp_path):
+    trustjax.fit("bias", tiny).save(tmp_path / "model")
+    return tmp_path / "model"
+
+
+def rewrite(path, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    change(members)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+
+
+@pytest.mark.parametrize("name", ["bias", "popular", "sotpsvd", "rste", "item_cf", "moletrust", "trustblend"])
+def test_files_of_format_1_still_give_their_results(name):
+    """One file for each kind of learned state, fitted on synthetic data. Never regenerate them."""
+    model, expected = (
+        trustjax.load(SAVED / f"1-{name}.trustjax"),
+        json.loads((SAVED / "1-expected.json").read_text())[name],
+    )
+    assert model.predict(["u1", "u2", "new"], ["i3", "i4", "i5"]) == pytest.approx(expected["predictions"], abs=1e-4)
+    assert model.recommend("u1", 3)["item"].to_pylist() == expected["list"]
+    assert model.config.hparams.items() >= model.hparams.items()
+
+
+def test_damage_is_an_error_or_changes_nothing(path):
+    whole, rng, expected = path.read_bytes(), np.random.default_rng(0), trustjax.load(path).recommend()
+    for at in rng.integers(len(whole), size=300):
+        path.write_bytes(whole[:at])
+        with pytest.raises(trustjax.InputError, match="cut off or damaged"):
+            trustjax.load(path)
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << rng.integers(8)]) + whole[at + 1 :])
+        try:
+            model = trustjax.load(path)
+        except trustjax.InputError:
+            continue
+        assert model.recommend().equals(expected)
+
+
+def test_a_newer_format_is_named(path):
+    rewrite(path, lambda members: members.update({"trustjax.json": json.dumps({"format": 99})}))
+    with pytest.raises(trustjax.InputError, match="newer trustjax"):
+        trustjax.load(path)
+
+
+def test_loading_runs_no_code(path, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    array = io.BytesIO()
+    np.save(array, np.array([Trap()]), allow_pickle=True)
+    rewrite(path, lambda members: members.update({"0.npy": array.getvalue()}))
+    (tmp_path / "pickled").write_bytes(pickle.dumps(Trap()))
+    for each in (path, tmp_path / "pickled"):
+        with pytest.raises(trustjax.InputError, match="not a trustjax model"):
+            trustjax.load(each)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_full_disk_leaves_the_earlier_file_whole(path, small, monkeypatch):
+    def full(*arguments, **options):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = path.read_bytes()
+    monkeypatch.setattr(np, "save", full)
+    with pytest.raises(OSError, match="No space"):
+        trustjax.fit("bias", small).save(path)
+    assert path.read_bytes() == before
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_private_file_stays_private(path):
+    path.chmod(0o600)
+    trustjax.load(path).save(path)
+    assert path.stat().st_mode & 0o777 == 0o600

@@ -57,7 +57,8 @@ def _generate(folder: Path, shape: str, values: flags.FlagValues) -> None:
     """Writes all but 2% of the ratings for training."""
     data = trustjax.synthetic_data(**SHAPES[shape], tail=values.tail, communities=values.communities, seed=values.seed)
     names, links = data.users.names, data.links.tocoo()
-    for file, part in zip(("train", "test"), trustjax.random_split(data, 0.02), strict=False):
+    split = trustjax.random_split(data, 0.02)
+    for file, part in (("train", split.train), ("test", split.test)):
         columns = {"user": names.take(part.user), "item": data.items.names.take(part.item), "rating": part.rating}
         trustjax.write_table(pa.table(columns), folder / f"{file}.csv")
     trustjax.write_table(
@@ -136,10 +137,8 @@ def act(values: flags.FlagValues) -> None:
                     in_python = [*sys.argv, f"--child={json.dumps(['python', at, name])}"]
                     done = measure(in_python if job == "python" else ["-m", "trustjax", job, *commands[job]])
                     remark = _rmse(Path(at)) if job == "predict" else done.output.strip() if job == "python" else ""
-                    print(
-                        f"synthetic {shape:<13}{name:<11}{job:<10}{done.seconds:8.1f} s{done.peak_gib:6.2f} GiB  {remark}",
-                        flush=True,
-                    )
+                    cost = f"{done.seconds:8.1f} s{done.peak_gib:6.2f} GiB"
+                    print(f"synthetic {shape:<13}{name:<11}{job:<10}{cost}  {remark}", flush=True)
 
 
 if __name__ == "__main__":

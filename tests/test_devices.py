@@ -13,7 +13,8 @@ import trustjax
 
 GIVEN = "user_bias_penalty=4,item_bias_penalty=4,penalty=1,base_penalty=2,rank=4"
 SOTPSVD = "--model=sotpsvd", f"--hparams={GIVEN},implicit_penalty=1,trustee_penalty=0.2,trust_weight=0.3"
-DLMF = "--model=dlmf", f"--hparams={GIVEN},alpha=0.5,mu=2,steps=10,crbm_epochs=2,finetune_steps=3"
+# Rounding in the autoencoder could tip a clique's choice between two near-equal users, so degrees come from PCA.
+DLMF = "--model=dlmf", f"--hparams={GIVEN},alpha=0.5,mu=2,steps=10,crbm_epochs=2,finetune_steps=3,similarity=pca"
 
 
 @pytest.fixture
@@ -82,7 +83,8 @@ jax.config.update("jax_num_cpu_devices", 4)
 batch = trustjax.losses.make_batch(trustjax.synthetic_data(users=20000, ratings=400000, links=200000, tail=0.7))
 placed = devices.place(batch, devices.make_mesh(jax.devices("cpu")))
 for name in ("ratings", "trust"):
-    print(max(shard.data.size for shard in getattr(placed, name).values.addressable_shards) / getattr(batch, name).values.size)
+    shards = getattr(placed, name).values.addressable_shards
+    print(max(shard.data.size for shard in shards) / getattr(batch, name).values.size)
 """
     shares = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert list(map(float, shares)) == pytest.approx([0.25, 0.25], abs=0.025)
@@ -92,7 +94,7 @@ for name in ("ratings", "trust"):
     ("flags", "piece"),
     [
         (("--model=trustsvd", "--hparams=trials=4"), "piece-2/*"),
-        ((*DLMF, "--hparams=steps=400"), "piece-2/*"),
+        ((*DLMF, "--hparams=steps=400"), "piece-3/*"),
         (("--model=trustblend",), "piece-3/*"),
     ],
     ids=["trustsvd", "dlmf", "trustblend"],

@@ -51,6 +51,7 @@ def saved(tmp_path):
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.rstrip(),
+        f"```csv\n{CLEAN}```\n",
         "\ufeff" + CLEAN,
         "\n\n" + CLEAN.replace("\n", "\n\n,,\n  \n"),
         "# made by hand\n# three, more, words\n" + CLEAN + "# the end\n",

@@ -8,7 +8,7 @@ from conftest import RATINGS, links, rmse, triples
 
 import trustjax
 from trustjax.graph.rows import rows_of
-from trustjax.models.blend import posterior, walks
+from trustjax.models.blend import gaussians, posterior, walks
 from trustjax.models.blend.levels import Levels
 from trustjax.models.blend.lists import Walker
 from trustjax.training.run import Run
@@ -24,7 +24,7 @@ def test_a_variational_update_equals_dense_algebra(small):
     items, rng = fitted.items, np.random.default_rng(0)
     ratings = posterior.padded(small.matrix(small.rating - 3))
     prior, noise = rng.normal(0, 0.2, fitted.users.mean.shape), rng.uniform(0.5, 2, ratings.shape[0])
-    side, _ = posterior.infer(rows_of(ratings), items, prior, fitted.variance, 1.7, noise, fitted.users.taste)
+    side, _ = gaussians.infer(rows_of(ratings), items, prior, fitted.variance, 1.7, noise, fitted.users.taste)
     for user in range(10):
         precision, pull = np.diag(1 / np.float64(fitted.variance)), prior[user] / fitted.variance
         for item, rating in zip(small.item[small.user == user], small.rating[small.user == user] - 3, strict=True):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -136,7 +137,7 @@ def evaluate(flags: FlagValues) -> None:
     check_outputs(flags, [flags.output, *(Path(flags.report, name) for name in report.FILES if flags.report)])
     data = _data_for(flags, configs)
     folds = _splits(data, flags)
-    options = {name: flags[name].value for name in ("top", "list_users", "seed", "seeds")}
+    options: dict[str, Any] = {name: flags[name].value for name in ("top", "list_users", "seed", "seeds")}
     options |= {"outside": outside, "progress": not flags.quiet, "devices": choose_devices(flags.device, flags.devices)}
     differences = None
     if flags.trust_check:

@@ -24,7 +24,7 @@ def notice(text: str) -> None:
 
 def read_options(flags: FlagValues) -> ReadOptions:
     """The flags that say how to read files."""
-    given = {
+    given: dict[str, Any] = {
         name: flags[name].value for name in ReadOptions.__dataclass_fields__ if name in flags and flags[name].value
     }
     if "scale" in given:
@@ -74,12 +74,12 @@ def choose_devices(
 
     require((coordinator is None) == (processes == 1), "--coordinator and --processes (2 or more) go together")
     require(process_id < processes, "--process_id must be below --processes")
-    if count > 1 and count != jax.config.jax_num_cpu_devices:
+    if count > 1:
         jax.config.update("jax_num_cpu_devices", count)
     if coordinator:
         # Without a bind address, the coordinator would listen on every interface.
         jax.distributed.initialize(
-            coordinator, processes, process_id, coordinator_bind_address=coordinator, heartbeat_timeout_seconds=60
+            coordinator, processes, process_id, coordinator_bind_address=coordinator, heartbeat_timeout_seconds=30
         )
     try:
         available = jax.devices(kind)

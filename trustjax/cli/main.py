@@ -21,9 +21,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if command in _HELP or command == "help":
         print("usage: trustjax COMMAND [FLAGS]\n\nTrust-aware recommendation: ratings and lists.\n")
         print(*(f"  {name:<11}{summary}" for name, (summary, _) in COMMANDS.items()), sep="\n")
-        print(
-            "\ntrustjax COMMAND --help lists its flags, and trustjax train --model=NAME --help a model's hyperparameters."
-        )
+        print("\nCOMMAND --help lists its flags, and train --model=NAME --help a model's hyperparameters.")
         return
     if command not in COMMANDS:
         sys.exit(f"trustjax: error: unknown command {command!r}; choose from {', '.join(COMMANDS)}")

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from absl import flags
 
@@ -40,7 +41,9 @@ def main(summary: str | None, names: Sequence[str]) -> None:
         for name in values.studies:
             require_choice("study", name, names)
         require(all(map(is_number, values["values"].value or ())), "--values takes numbers")
-        given = {name: values[name].value for name in ("settings", "folds", "use_folds", "quick", "seed")}
+        given: dict[str, Any] = {
+            name: values[name].value for name in ("settings", "folds", "use_folds", "quick", "seed")
+        }
         try:
             models = [pkgutil.resolve_name(name)() for name in values.models or ()]
         except (ImportError, AttributeError, ValueError) as error:

@@ -117,7 +117,7 @@ class Dataset:
             links.indices,
             links.data,
         ):
-            digest.update(np.ascontiguousarray(() if array is None else array, np.float64))
+            digest.update(np.ascontiguousarray(() if array is None else array, np.float64).data)
         return digest.hexdigest()
 
     def matrix(self, values: np.ndarray | None = None) -> sp.csr_array:

@@ -28,7 +28,7 @@ def merge_activity(
         item = np.concatenate([item, items.find(new.items.names)[np.concatenate([new.item, new.unrated[:, 1]])]])
         rating = np.concatenate([rating, new.rating, np.full(len(new.unrated), np.nan)])
 
-    links = None if trust is None else read_links(trust, options)
+    links = None if trust is None else read_links(trust, options, data.full_trust)
     users = users.extended(Ids.collect(*links[:2])) if links else users
     shape = len(users), len(users)
     graph = None if data.trust is None else data.trust.copy()

@@ -106,10 +106,10 @@ def read_ratings(source: Source, options: ReadOptions) -> Entries:
     return _entries(table, "user", "item", rating, options)
 
 
-def read_links(source: Source, options: ReadOptions) -> Entries:
-    """The rows of a trust source, checked."""
+def read_links(source: Source, options: ReadOptions, full_trust: float = 1.0) -> Entries:
+    """The rows of a trust source, checked. Links without a weight column have `full_trust`."""
     table = read_table(source, columns.TRUST, "trust", flagged=options.trust_columns, encoding=options.encoding)
-    weight = np.ones(len(table.lines))
+    weight = np.full(len(table.lines), full_trust)
     if "weight" in table.cells:
         weight = values.parse_numbers(table.cells["weight"], "weight", table.error)
     return _entries(table, "truster", "trustee", weight, options)

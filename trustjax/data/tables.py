@@ -160,7 +160,7 @@ def _object_cells(source: Source, label: str) -> text.Cells:
     elif isinstance(source, pa.Table):
         names, arrays = source.column_names, source.columns
     elif isinstance(source, Mapping) or hasattr(source, "columns"):
-        names = list(getattr(source, "columns", source))
+        names = list(source if isinstance(source, Mapping) else source.columns)
         require(len(set(names)) == len(names), f"{label}: two columns have the same name")
         arrays = [source[name] for name in names]
     elif isinstance(source, np.ndarray) and source.ndim == 2:

@@ -21,7 +21,7 @@ _UNIT_SEPARATOR = "\x1f"
 _SAMPLE_LINES = 200
 _MOST_TITLE_ROWS = 10
 _FOOTER = re.compile(r"\(\d+ rows?( affected)?\)")
-_RULE = re.compile(r"[-+=|\s]*---[-+=|\s]*")
+_RULE = re.compile(r"[-+=|\s]*---[-+=|\s]*|```\w*")  # under psql's header, or around pasted text
 
 
 class Cells(NamedTuple):
@@ -49,10 +49,10 @@ def parse(text: str, kind: columns.Kind, flagged: Sequence[str], known: Containe
     if names and widths and set(widths) == {width + 1} and all(not rows[at][-1] for at in rows if at >= start):
         names, width = [*names, ""], width + 1  # every row but the header ends with a delimiter
 
-    cells = _read_rows(
+    table = _read_rows(
         text.split("\n", start)[-1] if text.count("\n") >= start else "", delimiter, width, start, source
     )
-    return _drop_remarks(cells._replace(names=names), kind, known)
+    return _drop_remarks(table._replace(names=names), kind, known)
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -171,7 +171,7 @@ def _drop_remarks(cells: Cells, kind: columns.Kind, known: Container[str]) -> Ce
     """Drops blank rows, repeated headers, footers, and comments that happen to have a row's width."""
     first, names = cells.columns[0], cells.names
     suspect = pc.or_(
-        pc.is_in(pc.utf8_slice_codeunits(first, 0, 1), pa.array(["", "#", "("])), pc.starts_with(first, "---")
+        pc.is_in(pc.utf8_slice_codeunits(first, 0, 1), pa.array(["", "#", "(", "`"])), pc.starts_with(first, "---")
     )
     if names:
         suspect = pc.or_(suspect, pc.equal(first, names[0]))

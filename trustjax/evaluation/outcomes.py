@@ -39,12 +39,12 @@ class Fold:
 class Outcome:
     """One fit of one model on one fold."""
 
-    fold: int
-    seed: int
     prediction: np.ndarray
     covered: np.ndarray
     distribution: Distribution | None = None
     lists: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    fold: int = 0
+    seed: int = 0
     fit_seconds: float = np.nan
     hparams: dict[str, Any] = dataclasses.field(default_factory=dict)
     curve: np.ndarray | None = None
@@ -112,7 +112,7 @@ class Evaluation:
         """Each model's RMSE and NDCG less the baseline's, with 95% intervals: paired over users, Holm-corrected."""
         require_choice("baseline", baseline, self.outcomes)
         models = [model for model in models or self.outcomes if model != baseline]
-        runs, rows = self.runs(), []
+        runs, rows = self.runs(), list[dict[str, Any]]()
 
         def add(score: str, view: str, names: Sequence[str], users: np.ndarray, values: Sequence[np.ndarray]) -> None:
             if names and len(users):
@@ -154,7 +154,7 @@ class Evaluation:
         if listed := sum(len(fold.list_users) for fold in self.folds):
             liked = self.folds[0].split.train.liked_from
             notes.append(
-                f"Lists: {listed:,} of length {self.top}, from all items; a test rating of {liked:.3g} or more is relevant."
+                f"{listed:,} lists of {self.top} from all items; a test rating of {liked:.3g} or more is relevant."
             )
         return notes
 

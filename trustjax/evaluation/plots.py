@@ -1,7 +1,7 @@
 """Plots for reports and studies. They use no global Matplotlib state."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from trustjax.errors import import_extra
@@ -9,10 +9,8 @@ from trustjax.errors import import_extra
 _MARKERS = "os^Dv"
 
 
-def line_plot(
-    lines: Mapping[str, tuple[Sequence[Any], Sequence[float]]], x_label: str, y_label: str, *, diagonal: bool = False
-) -> Any:
-    """A figure with one line for each label. Text on the x axis is spaced evenly."""
+def line_plot(lines: Mapping[str, Any], x_label: str, y_label: str, *, diagonal: bool = False) -> Any:
+    """A figure with a line, given as (x, y), for each label. Text on the x axis is spaced evenly."""
     figure, axes = _figure(4.0)
     for number, (label, (x, y)) in enumerate(lines.items()):
         style = {"marker": _MARKERS[number % 5] if len(x) < 25 else None, "linestyle": "--" if number >= 10 else "-"}

@@ -1,5 +1,6 @@
 """Fitting models on splits and scoring them on what was held out."""
 
+import dataclasses
 import sys
 import time
 from collections.abc import Mapping, Sequence
@@ -102,21 +103,24 @@ def fit_and_score(config: Config, fold: Fold, number: int, seed: int, *, top: in
     start = time.perf_counter()
     model = fit(config, fold.split.train, seed=seed, **options)
     seconds = time.perf_counter() - start
-    return Outcome(number, seed, *_score(model, fold, top), seconds, model.hparams, model.curve, model.seconds)
+    return dataclasses.replace(score(model, fold, top=top), fold=number, seed=seed, fit_seconds=seconds)
 
 
-def _score(model: Model, fold: Fold, top: int) -> tuple[np.ndarray, np.ndarray, Any, dict[str, np.ndarray]]:
-    data, test = model.data, fold.split.test
+def score(model: Model, fold: Fold, *, top: int) -> Outcome:
+    """A fitted model's predictions and list scores on a fold."""
+    data, test, scorer = model.data, fold.split.test, model.scorer
     users, items = test.rows_in(data)
-    distribution = model.scorer.distribution(data, users, items) if isinstance(model.scorer, FullScorer) else None
-    prediction = (
-        (distribution.mean, np.ones(len(test), bool)) if distribution else model.scorer.predict(data, users, items)
-    )
-    if not len(fold.list_users):
-        return *prediction, distribution, {}
-    rows, everything = data.users.find(test.users.names)[fold.list_users], np.arange(len(data.items), dtype=np.int32)
-    lists = model.scorer.top(data, rows, min(top, len(everything)), everything, rows_or_empty(data.seen, rows))
-    return *prediction, distribution, score_lists(lists.items, fold, top)
+    if isinstance(scorer, FullScorer):
+        distribution = scorer.distribution(data, users, items)
+        outcome = Outcome(distribution.mean, np.ones(len(test), bool), distribution)
+    else:
+        outcome = Outcome(*scorer.predict(data, users, items))
+    lists = {}
+    if len(fold.list_users):
+        rows, everything = data.users.find(test.users.names)[fold.list_users], np.arange(len(data.items))
+        best = scorer.top(data, rows, min(top, len(everything)), everything, rows_or_empty(data.seen, rows))
+        lists = score_lists(best.items, fold, top)
+    return dataclasses.replace(outcome, lists=lists, hparams=model.hparams, curve=model.curve, phases=model.seconds)
 
 
 def score_lists(lists: np.ndarray, fold: Fold, top: int) -> dict[str, np.ndarray]:
@@ -131,4 +135,4 @@ def _match(predictions: Dataset, fold: Fold, bias: Outcome) -> Outcome:
     keys, wanted = pair_keys(predictions.user, predictions.item), pair_keys(*fold.split.test.rows_in(predictions))
     at = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
     covered = keys[at] == wanted
-    return Outcome(bias.fold, bias.seed, np.where(covered, predictions.rating[at], bias.prediction), covered)
+    return Outcome(np.where(covered, predictions.rating[at], bias.prediction), covered, fold=bias.fold, seed=bias.seed)

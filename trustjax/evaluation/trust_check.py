@@ -20,7 +20,8 @@ class TrustCheck(NamedTuple):
     differences: pa.Table
 
     def __repr__(self) -> str:
-        return f"{self.evaluation}\n\nEach control less the real graph, with 95% intervals:\n{as_text_table(self.differences)}"
+        title = "Each control less the real graph, with 95% intervals:"
+        return f"{self.evaluation}\n\n{title}\n{as_text_table(self.differences)}"
 
 
 def trust_check(models: Models, splits: Splits, *, seed: int = 0, **options: Any) -> TrustCheck:

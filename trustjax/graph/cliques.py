@@ -1,5 +1,6 @@
 """TrustCliques: Algorithm 1 of DLMF, and the coefficients of its community term."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +44,7 @@ def trust_cliques(
     degrees = sp.csr_array(degrees)
     degrees = degrees if weighted else with_values(degrees, 1)
     floored = with_values(degrees, np.maximum(degrees.data, 1e-20))  # a link of degree 0 is still a link
-    ties, given = rows_of(floored + floored.T), np.float64(degrees.sum(axis=1))
+    ties, given = rows_of(floored + floored.T), degrees.sum(axis=1).astype(np.float64)
     users, rng = degrees.shape[0], np.random.default_rng(seed)
 
     members = np.full((users, rounds + 1), users, np.int32)  # sorted rows, padded with `users`
@@ -53,8 +54,7 @@ def trust_cliques(
     history, best = [-np.inf], (members.copy(), np.zeros(users))
     for _ in range(rounds):
         todo = np.flatnonzero(stale)  # a clique that did not grow would make the same choice again
-        search = ties, given, n, members, inside, choice, gain
-        in_chunks(lambda start, stop, todo=todo, search=search: _choose(*search, todo[start:stop]), len(todo), 2048)
+        in_chunks(functools.partial(_choose, ties, given, n, members, inside, choice, gain, todo), len(todo), 2048)
         if (choice < 0).all():
             break
         total = np.append(given, 0)[members].sum(axis=1)
@@ -109,12 +109,14 @@ def _choose(
     choice: np.ndarray,
     gain: np.ndarray,
     todo: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
-    """For each clique in `todo`, the best admissible outsider (or -1) and the trust that they would bring inside."""
+    """For each clique of `todo[start:stop]`, the best admissible outsider (or -1) and the trust they bring inside."""
     users = len(given)
     beside, bond = np.zeros(users, np.int64), np.zeros(users)  # the members next to each user, and the trust between
     linked, queue, visited = np.empty(users, np.int32), np.empty(users, np.int32), np.zeros(users, np.bool_)
-    for clique in todo:
+    for clique in todo[start:stop]:
         count, everyone, total = 0, 0, 0.0
         for place, member in enumerate(members[clique]):
             if member == users:

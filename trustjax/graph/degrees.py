@@ -42,7 +42,7 @@ def _search(links: Rows, wanted: Rows, hops: int, start: int, stop: int, found: 
         for level in range(1, hops + 1):
             missing = False
             for target in targets:
-                missing |= depth[target] < 0
+                missing |= bool(depth[target] < 0)
             if not missing or done == count:
                 break
             frontier, done = queue[done:count], count

@@ -5,7 +5,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numba
 import numpy as np
@@ -14,7 +14,7 @@ import threadpoolctl
 
 T = TypeVar("T")
 
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+kernel: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(cache=True, nogil=True, error_model="numpy")
 
 
 class Rows(NamedTuple):
@@ -30,12 +30,12 @@ def rows_of(matrix: sp.sparray) -> Rows:
     matrix = sp.csr_array(matrix)
     matrix = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
     arrays = (matrix.indptr, np.int32), (matrix.indices, np.int32), (matrix.data, np.float32)
-    return Rows(*(np.require(array, dtype, "CW") for array, dtype in arrays))
+    return Rows(*(np.require(array, dtype, ["C", "W"]) for array, dtype in arrays))
 
 
 def indices(values: np.ndarray) -> np.ndarray:
     """Indices in the type that kernels take."""
-    return np.require(values, np.int32, "CW")
+    return np.require(values, np.int32, ["C", "W"])
 
 
 def one_blas_thread() -> contextlib.AbstractContextManager[object]:

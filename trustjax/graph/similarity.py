@@ -16,7 +16,7 @@ def pearson(ratings: sp.csr_array, pairs: sp.csr_array) -> sp.csr_array:
     """For each entry of `pairs`, the two rows' correlation over common columns, or 0 where it is undefined."""
     rows = rows_of(centred(ratings))
     _, _, product, left, right = overlaps(rows, rows, row_numbers(pairs), pairs.indices).T
-    return with_values(pairs, np.clip(product / np.sqrt(np.maximum(np.float64(left) * right, 1e-60)), -1, 1))
+    return with_values(pairs, np.clip(product / np.sqrt(np.maximum(left.astype(np.float64) * right, 1e-60)), -1, 1))
 
 
 def nearest_rows(ratings: sp.csr_array, count: int, shrinkage: float) -> sp.csr_array:

@@ -57,7 +57,7 @@ def _walk(
     size = len(links.starts) - 1
     depth, queue = np.full(size, -1, np.int32), np.empty(size, np.int32)
     # MoleTrust keeps weighted sums in `strength` and `weight`. TidalTrust keeps the best weakest link in `strength`.
-    strength, weight, inferred = np.zeros(size), np.zeros(size), np.zeros(size)
+    strength, weight, inferred = np.zeros((3, size))
     scratch, stack = np.zeros((size, 2)), np.empty(size, np.int32)
     for group in range(len(bounds) - 1):
         source = sources[bounds[group]]
@@ -70,7 +70,7 @@ def _walk(
                 if tidal:
                     for rater in raters.columns[first:last]:
                         if depth[rater] > 0:
-                            nearest = min(nearest, depth[rater])
+                            nearest = min(nearest, int(depth[rater]))
                 if nearest <= horizon or level == horizon or done == count or first == last:
                     break
                 frontier, done, level = queue[done:count], count, level + 1

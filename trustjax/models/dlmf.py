@@ -77,7 +77,7 @@ class DLMF(CountPenalised):
         with run.phase("trust degrees"):
             degrees = trust_degrees(data.links, similar)
         with run.phase("trust cliques"):
-            options = {"rounds": self.clique_rounds, "prob": self.clique_prob, "seed": run.seed}
+            options: dict[str, Any] = {"rounds": self.clique_rounds, "prob": self.clique_prob, "seed": run.seed}
             cliques = trust_cliques(degrees, self.clique_size, weighted=self.cliques == "trust", **options)
             mates = community_weights(cliques, degrees, hops=self.clique_size, keep=self.keep, printed=self.printed)
         batch = self.batch(data, room, influence=degrees, neighbours=mates)

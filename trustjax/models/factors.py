@@ -93,7 +93,10 @@ class FactorModel(Searched):
         params = init_params(batch, self.rank, self.tables, scale=0.02, seed=run.seed)
         if "user_bias" in params:
             biases, stretch = self.biases(data), self.rating_map(data)[1]
-            params |= {"user_bias": np.float32(biases.user / stretch), "item_bias": np.float32(biases.item / stretch)}
+            params |= {
+                "user_bias": (biases.user / stretch).astype(np.float32),
+                "item_bias": (biases.item / stretch).astype(np.float32),
+            }
         return params
 
     def weights(self) -> Weights:
@@ -170,7 +173,9 @@ class FactorModel(Searched):
         if factors.user_bias is not None:
             mean = fallback.mean
             biases = Biases(
-                mean, offset - mean + stretch * np.float64(factors.user_bias), stretch * np.float64(factors.item_bias)
+                mean,
+                offset - mean + stretch * factors.user_bias.astype(np.float64),
+                stretch * factors.item_bias.astype(np.float64),
             )
         # An item without ratings keeps some of its random start, which says nothing about it.
         item = factors.item * (data.item_counts > 0)[:, None]

@@ -1,5 +1,6 @@
 """From a config and data to a fitted model: validate, choose, then learn from everything."""
 
+import contextlib
 import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
@@ -58,12 +59,22 @@ def fit(
     if checkpoint_dir is not None:
         run = dataclasses.replace(run, checkpoints=Checkpoints(checkpoint_dir, identity()))
 
-    config, trials, validation = _choose(config, data, grid or {}, run)
-    scorer = config.learn(data, run)
+    with _on_device(devices):
+        config, trials, validation = _choose(config, data, grid or {}, run)
+        scorer = config.learn(data, run)
     if run.checkpoints:
         run.checkpoints.clear()
     curve = trials[0].curve if trials else None
     return Model(config.name, config.hparams, data, scorer, validation | scorer.scores(), curve, trials, run.seconds)
+
+
+def _on_device(devices: Sequence[Any] | None) -> contextlib.AbstractContextManager[Any]:
+    """Work that is not shared runs on this process's first device."""
+    if not devices:
+        return contextlib.nullcontext()
+    import jax
+
+    return jax.default_device(next(device for device in devices if device.process_index == jax.process_index()))
 
 
 def usable_data(config: Config, data: Dataset) -> Dataset:

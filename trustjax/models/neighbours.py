@@ -1,7 +1,7 @@
 """The memory-based baselines. Where their rule gives no value they return that of `bias`, marked as not covered."""
 
 import dataclasses
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -61,8 +61,8 @@ class Walks(Scorer):
             values = data.rating if self.tidal else data.rating - data.user_means[data.user]
             return Network(rows_of(data.links), rows_of(data.links.T), rows_of(data.matrix(values).T))
 
-        options = {"tidal": self.tidal, "horizon": self.horizon, "threshold": self.threshold}
-        means = trusted_means(self.derived(data, "network", network), users, items, **options)  # type: ignore[arg-type]
+        options: dict[str, Any] = {"tidal": self.tidal, "horizon": self.horizon, "threshold": self.threshold}
+        means = trusted_means(self.derived(data, "network", network), users, items, **options)
         return _or_biases(
             data, means if self.tidal else means + take_known(data.user_means, users), self.fallback, users, items
         )

@@ -49,14 +49,14 @@ class Autoencoder(nn.Module):
 
     def encode(self, ratings: SparseMatrix) -> jax.Array:
         """The [rows, code] array."""
-        values = ratings
+        values: Any = ratings
         for encoder in self.encoders:
             values = encoder(values)
         return values
 
     def __call__(self, ratings: SparseMatrix, at: SparseMatrix | None = None) -> SparseMatrix:
         """The reconstruction at the entries of `at`, which by default are those of `ratings`."""
-        values = self.encode(ratings)
+        values: Any = self.encode(ratings)
         for decoder in self.decoders[:0:-1]:
             values = decoder(values)
         return self.decoders[0](values, ratings if at is None else at)

@@ -31,7 +31,7 @@ def extract(method: str, matrix: sp.csr_array, rank: int, neighbours: int, seed:
         if rank < 1:
             return points
         neighbours = min(neighbours, len(landmarks) - 1)
-        codes = _EMBEDDINGS[method](np.float64(landmarks), rank, neighbours, seed)
+        codes = _EMBEDDINGS[method](landmarks.astype(np.float64), rank, neighbours, seed)
         return neighbors.KNeighborsRegressor(neighbours, weights="distance").fit(landmarks, codes).predict(points)
 
 
@@ -39,7 +39,7 @@ def _pca(matrix: sp.csr_array, rank: int, seed: int) -> np.ndarray:
     """Missing ratings count as their column's mean, so the filled matrix is centred and still sparse."""
     means = matrix.sum(axis=0) / np.maximum(np.bincount(matrix.indices, minlength=matrix.shape[1]), 1)
     centred = sp.csr_array(
-        (np.float32(matrix.data - means[matrix.indices]), matrix.indices, matrix.indptr), matrix.shape
+        ((matrix.data - means[matrix.indices]).astype(np.float32), matrix.indices, matrix.indptr), matrix.shape
     )
     if min(matrix.shape) < 2:
         return centred.sum(axis=1)[:, None]

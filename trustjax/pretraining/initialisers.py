@@ -66,7 +66,7 @@ def pretrain(
     """The codes of users and of items, from two separate fits. `options` go to `extract_codes`."""
     # Centred on the mean, so that a missing rating, which adds nothing, reads as an average one.
     deviations = data.rating - data.rating.mean()
-    matrix = data.matrix(np.float32(deviations / (np.abs(deviations).max() or 1)))
+    matrix = data.matrix((deviations / (np.abs(deviations).max() or 1)).astype(np.float32))
     frame = matrix if room is None else room.matrix()
     sides = (matrix, frame), (matrix.T.tocsr(), frame.T.tocsr())
     return [extract_codes(side, rank, method, room=side_room, **options) for side, side_room in sides]
@@ -78,4 +78,4 @@ def align(users: np.ndarray, items: np.ndarray, residuals: sp.csr_array) -> np.n
     Codes from separate fits share no axes. This is the least-squares rotation of the Procrustes problem.
     """
     left, _, right = np.linalg.svd(items.T @ (residuals.T @ users))
-    return np.float32(items @ (left @ right))
+    return (items @ (left @ right)).astype(np.float32)

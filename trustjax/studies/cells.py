@@ -48,4 +48,4 @@ def cached_outcome(folder: Path, config: Config, split: Split, seed: int, comput
         with replacing(path) as file:
             np.savez(file, prediction=outcome.prediction, covered=outcome.covered, facts=json.dumps(facts))
     with np.load(path) as saved:
-        return Outcome(0, seed, saved["prediction"], saved["covered"], **json.loads(saved["facts"].item()))
+        return Outcome(saved["prediction"], saved["covered"], seed=seed, **json.loads(saved["facts"].item()))

@@ -58,7 +58,11 @@ def dlmf_extractors(lab: Lab) -> list[Row]:
 
 def dlmf_community(lab: Lab) -> list[Row]:
     """DLMF's Fig. 7: no community term, n-cliques and n-trust-cliques, at the paper's μ = 10."""
-    variants = {"off": {"mu": 0}, "n-clique": {"mu": 10, "cliques": "plain"}, "n-trust-clique": {"mu": 10}}
+    variants: dict[str, Row] = {
+        "off": {"mu": 0},
+        "n-clique": {"mu": 10, "cliques": "plain"},
+        "n-trust-clique": {"mu": 10},
+    }
     cells = [Cell(name, None, lab.config("dlmf"), changes) for name, changes in variants.items()]
     return lab.compare(cells, lab.splits(), cells[0])
 
@@ -70,7 +74,7 @@ def dlmf_clique_size(lab: Lab) -> list[Row]:
 
 def dlmf_ablation(lab: Lab) -> list[Row]:
     """DLMF with each of its three parts switched off, against the whole model."""
-    variants = {
+    variants: dict[str, Row] = {
         "whole": {},
         "no pretraining": {"initialiser": "random"},
         "no ensemble": {"alpha": 0, "delta": 0},

@@ -4,7 +4,7 @@ import numpy as np
 
 from trustjax.data.dataset import Dataset
 from trustjax.data.merging import merge_activity
-from trustjax.data.readers import ReadOptions, load_test
+from trustjax.data.readers import DEFAULT_OPTIONS, load_test
 from trustjax.data.splits import Split
 from trustjax.studies.lab import Lab, Row
 
@@ -50,5 +50,5 @@ def _attacked(data: Dataset, count: int, opinions: dict[int, float]) -> Dataset:
     fakes = [f"fake account {number}" for number in range(count)]
     trusted = data.users.names.take(np.argsort(-data.links.sum(axis=0), kind="stable")[:_FILLERS]).to_pylist()
     ratings = [(fake, data.items.names[item].as_py(), rating) for fake in fakes for item, rating in opinions.items()]
-    trust = [(fake, user, data.full_trust) for fake in fakes for user in trusted]
-    return merge_activity(data, ratings, trust, ReadOptions(trust_columns=(1, 2, 3)))[0]
+    trust = [(fake, user) for fake in fakes for user in trusted]
+    return merge_activity(data, ratings, trust, DEFAULT_OPTIONS)[0]

@@ -53,5 +53,5 @@ class Run:
             return compute()
         with self.checkpoints.next_slot() as slot:
             if (arrays := slot.restore()) is None:
-                slot.save(0, arrays := compute())
+                slot.save(0, arrays := list(compute()))
             return arrays

@@ -13,7 +13,7 @@ from trustjax.graph.rows import one_blas_thread
 from trustjax.models.blend.evidence import Evidence, find_crowds, find_opinions
 from trustjax.models.blend.learning import Examples, learn_network, level_loss, take_up_loss
 from trustjax.models.blend.levels import Levels
-from trustjax.models.blend.lists import list_examples
+from trustjax.models.blend.lists import marked_pools
 from trustjax.models.blend.network import Network
 from trustjax.models.blend.posterior import Circles, Posterior, find_circles, fit_posterior
 from trustjax.models.blend.scorer import Blend
@@ -47,11 +47,11 @@ class TrustBlend(Config):
         with run.phase("describing each rating from the others"), one_blas_thread():
             examples = self.rating_examples(data, circles, levels, run)
         with run.phase("rating network"):
-            standard = np.float32((levels.values - posterior.offset) / posterior.stretch)
+            standard = posterior.standardise(levels.values)
             rater, held_out = learn_network(level_loss, examples, {"levels": standard}, self.epochs, run)
         del examples
         with run.phase("list network"):
-            ranker, _ = learn_network(take_up_loss, self._list_examples(data, run), {}, self.epochs, run)
+            ranker, _ = learn_network(take_up_loss, self.list_examples(data, run), {}, self.epochs, run)
         evidence = Evidence.gather(data, posterior, levels)
         return Blend(levels, posterior, evidence, rater, ranker, _scores(rater, held_out, levels))
 
@@ -67,7 +67,12 @@ class TrustBlend(Config):
             opinions = find_opinions(split.train, posterior, crowds)
             evidence = Evidence.gather(split.train, posterior, levels)
             features, logits = evidence.describe(posterior, opinions, levels, split.test.user, split.test.item)
-            return [features, logits, np.float32(levels.positions(split.test.rating)), np.ones(len(logits), np.float32)]
+            return [
+                features,
+                logits,
+                levels.positions(split.test.rating).astype(np.float32),
+                np.ones(len(logits), np.float32),
+            ]
 
         parts, rows = [], 0
         for split in each_fold(data, self.folds, run.seed):
@@ -76,11 +81,12 @@ class TrustBlend(Config):
                 break
         return Examples(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def _list_examples(self, data: Dataset, run: Run) -> Examples:
+    def list_examples(self, data: Dataset, run: Run) -> Examples:
+        """Pools made without a fifth of the ratings, marked by the likes in that fifth."""
         parts, wanted = [], _ENOUGH_USERS
         for split in each_fold(data, 5, run.seed):
-            parts.append(list_examples(split, data.liked_from, wanted, run.seed))
-            if (wanted := wanted - np.count_nonzero(split.test.user_counts)) <= 0:
+            parts.append(marked_pools(split, data.liked_from, wanted, run.seed))
+            if (wanted := wanted - int(np.count_nonzero(split.test.user_counts))) <= 0:
                 break
         return Examples(*map(np.concatenate, zip(*parts, strict=True)))
 

@@ -43,7 +43,7 @@ class Evidence:
         """Summarises `data`."""
         users, items = posterior.users, posterior.items
         residuals, links = _residuals(data, posterior), padded(data.links)
-        ratings = padded(data.matrix(data.rating - posterior.offset))
+        ratings = padded(data.matrix(posterior.standardise(data.rating)))
         social = np.log1p(
             [np.diff(links.indptr), np.bincount(links.indices, minlength=links.shape[0])], dtype=np.float32
         ).T
@@ -86,7 +86,7 @@ class Evidence:
         for crowd in opinions.crowds:
             _, weight, total, *_ = overlaps(crowd, opinions.residuals, users, items).T
             columns += [total / (weight + 1), np.log1p(weight)]
-        standard = (levels.values - posterior.offset) / posterior.stretch
+        standard = posterior.standardise(levels.values)
         features = np.hstack([np.stack(columns, axis=1), self.users[users], self.items[items]], dtype=np.float32)
         return features, levels.logits(standard, mean, doubt + noise)
 
@@ -102,8 +102,7 @@ def find_opinions(data: Dataset, posterior: Posterior, crowds: tuple[Rows, ...])
 
 
 def _residuals(data: Dataset, posterior: Posterior) -> sp.csr_array:
-    standard = (data.rating - posterior.offset) / posterior.stretch
-    return padded(data.matrix(standard - posterior.moments(data.user, data.item)[0]))
+    return padded(data.matrix(posterior.standardise(data.rating) - posterior.moments(data.user, data.item)[0]))
 
 
 def _traits(side: Side, ratings: sp.csr_array) -> np.ndarray:
@@ -124,4 +123,4 @@ def _profile(residuals: sp.csr_array, totals: np.ndarray, levels: Levels, other_
 
 
 def _mean_over(matrix: sp.csr_array, table: np.ndarray) -> np.ndarray:
-    return np.float32(matrix @ table / (np.diff(matrix.indptr)[:, None] + _SHRINK))
+    return (matrix @ table / (np.diff(matrix.indptr)[:, None] + _SHRINK)).astype(np.float32)

@@ -60,9 +60,9 @@ def infer(
         other.mean,
         other.covariance,
         other.noise,
-        np.float32(expected),
-        tuple(np.float32(variance)),
-        np.float32(precision * noise),
+        expected.astype(np.float32),
+        tuple(variance.astype(np.float32)),
+        (precision * noise).astype(np.float32),
     )
     in_chunks(
         lambda *chunk: _solve_rows(*fixed, *chunk, side.mean, side.covariance, side.alone, side.certainty, errors),

@@ -32,7 +32,7 @@ class Levels:
         """[height, levels]: how many of each row's ratings lie at each level."""
         above, lower = np.modf(self.positions(ratings))
         width = len(self.values) + 1
-        cells = np.int64(rows) * width + lower.astype(np.int64)
+        cells = rows.astype(np.int64) * width + lower.astype(np.int64)
         counts = np.bincount(cells, 1 - above, height * width) + np.bincount(cells + 1, above, height * width)
         return counts.reshape(height, width)[:, :-1]
 
@@ -40,8 +40,11 @@ class Levels:
         """The overall shares, narrowed to about `variance` and tilted to have `mean`; `standard` are the levels."""
         margin = 0.01 * (standard[-1] - standard[0])
         mean = np.clip(mean, standard[0] + margin, standard[-1] - margin)
-        gaps = np.float32(standard)[:, None] - np.float32(mean)  # [levels, pairs], since sums over levels are then fast
-        logits = np.float32(np.log(self.shares))[:, None] - np.float32(np.maximum(1 / variance - 1, 0) / 2) * gaps**2
+        gaps = (standard[:, None] - mean).astype(np.float32)  # levels first, since sums over them are then fast
+        logits = (
+            np.log(self.shares).astype(np.float32)[:, None]
+            - (np.maximum(1 / variance - 1, 0) / 2).astype(np.float32) * gaps**2
+        )
         reach = 2 / max(np.diff(standard).min(initial=np.inf), 1)
         for _ in range(6):  # Newton's method on the tilt
             shares = scipy.special.softmax(logits, axis=0)

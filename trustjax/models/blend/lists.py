@@ -1,5 +1,7 @@
 """Lists: walks propose items, and a network scores how likely the user is to take up and like each."""
 
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
 import scipy.special
@@ -22,7 +24,7 @@ class Walker:
     """The walks on one data set."""
 
     def __init__(self, data: Dataset) -> None:
-        ratings = data.matrix(np.float32((data.rating - data.rating.mean()) / data.spread))
+        ratings = data.matrix(((data.rating - data.rating.mean()) / data.spread).astype(np.float32))
         likes = np.bincount(data.item, data.rating >= data.liked_from, len(data.items))
         self.graph = walks.make_graph(data, ratings, likes)
         self.own = ratings, data.links, data.links.T.tocsr()
@@ -67,11 +69,11 @@ class Walker:
         walked = shares[..., walks.ALIKE] + shares[..., walks.TRUSTEES] + shares[..., walks.NEARBY]
         return features, np.log((0.1 * walked + 1e-4 * (1 + of_item[..., 0])) * of_item[..., 1])
 
-    def scores(self, ranker: Network, *query: object) -> np.ndarray:
+    def scores(self, ranker: Network, *query: Any) -> np.ndarray:
         """The network's chance for each item of the pool that `describe(*query)` describes."""
-        features, logits = self.describe(*query)  # type: ignore[arg-type]
+        features, logits = self.describe(*query)
         corrections = ranker(features.reshape(-1, features.shape[2])).reshape(logits.shape)
-        return scipy.special.expit(np.float64(logits + corrections))
+        return scipy.special.expit((logits + corrections).astype(np.float64))
 
     def top(self, ranker: Network, users: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array) -> Lists:
         """As `Scorer.top`."""
@@ -87,7 +89,7 @@ class Walker:
         return join(in_chunks(block, len(users), max(1, _USERS_AT_ONCE * POOL // max(width, POOL))))
 
 
-def list_examples(split: Split, liked_from: float, most_users: int, seed: int) -> list[np.ndarray]:
+def marked_pools(split: Split, liked_from: float, most_users: int, seed: int) -> list[np.ndarray]:
     """Pools built from the training side, marked by the test side's likes: features, logits, targets and weights."""
     walker, liked = Walker(split.train), split.test.select(split.test.rating >= liked_from)
     rng = np.random.default_rng(seed)
@@ -102,6 +104,6 @@ def list_examples(split: Split, liked_from: float, most_users: int, seed: int) -
         # Most of a pool is not taken up, so a sample of that part stands for it. Every user counts the same.
         keep = (pool != UNKNOWN) & (hit | (np.random.default_rng([seed, start]).random(pool.shape) < _NEGATIVES_KEPT))
         weight = np.where(hit, 1, 1 / _NEGATIVES_KEPT) / liked.user_counts[some, None] ** 0.5
-        return [features[keep], logits[keep][:, None], np.float32(hit[keep]), np.float32(weight[keep])]
+        return [features[keep], logits[keep][:, None], hit[keep].astype(np.float32), weight[keep].astype(np.float32)]
 
     return [np.concatenate(arrays) for arrays in zip(*in_chunks(block, len(users), _USERS_AT_ONCE), strict=True)]

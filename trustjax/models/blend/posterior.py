@@ -49,6 +49,10 @@ class Posterior:
     offset: float
     stretch: float
 
+    def standardise(self, ratings: np.ndarray) -> np.ndarray:
+        """Ratings in the units of the factors."""
+        return ((ratings - self.offset) / self.stretch).astype(np.float32)
+
     def moments(self, users: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each pair, the standardised mean, its variance, and the variance of the noise around it."""
         mean, variance = rating_moments(self.users, self.items, users, items)
@@ -62,7 +66,7 @@ class Posterior:
         )
         taste_basis, circle_basis = grown(self.taste_basis, len(data.items)), grown(self.circle_basis, len(data.users))
         circle = grown(self.circle, len(data.users))
-        ratings, ties = padded(data.matrix((data.rating - self.offset) / self.stretch))[changed], ties_of(data)[changed]
+        ratings, ties = padded(data.matrix(self.standardise(data.rating)))[changed], ties_of(data)[changed]
         users.taste[changed], circle[changed] = (
             unit_rows(with_values(ratings, 1) @ taste_basis),
             unit_rows(ties @ circle_basis),
@@ -75,8 +79,9 @@ class Posterior:
             side, _ = infer(rows_of(ratings), items, prior, self.variance, self.precision, noise, users.taste[changed])
             for name, table in vars(side).items():
                 getattr(users, name)[changed] = table
-        bases = {"taste_basis": taste_basis, "circle_basis": circle_basis}
-        return dataclasses.replace(self, users=users, items=items, circle=circle, **bases)
+        return dataclasses.replace(
+            self, users=users, items=items, circle=circle, taste_basis=taste_basis, circle_basis=circle_basis
+        )
 
 
 class Circles(NamedTuple):
@@ -97,7 +102,7 @@ def find_circles(data: Dataset, seed: int) -> Circles:
 def fit_posterior(data: Dataset, circles: Circles, *, rank: int, sweeps: int, seed: int) -> Posterior:
     """Alternates exact updates of the users and of the items, re-estimating the priors after each."""
     offset, stretch = float(data.rating.mean()), data.spread
-    by_user = padded(data.matrix(np.float32((data.rating - offset) / stretch)))
+    by_user = padded(data.matrix(((data.rating - offset) / stretch).astype(np.float32)))
     by_item = by_user.T.tocsr()
     taste_basis = _spectral_basis(with_values(by_user, 1), seed)
     user_taste = unit_rows(with_values(by_user, 1) @ taste_basis)
@@ -155,7 +160,7 @@ def padded(matrix: sp.csr_array) -> sp.csr_array:
     """The matrix with one more row and column, both empty."""
     starts = np.append(matrix.indptr, matrix.indptr[-1])
     return sp.csr_array(
-        (np.float32(matrix.data), matrix.indices, starts), shape=tuple(size + 1 for size in matrix.shape)
+        (matrix.data.astype(np.float32), matrix.indices, starts), shape=tuple(size + 1 for size in matrix.shape)
     )
 
 
@@ -181,13 +186,16 @@ def _spectral_basis(matrix: sp.csr_array, seed: int, width: int = _EMBEDDING) ->
     """
     counts = np.diff(matrix.indptr), np.bincount(matrix.indices, minlength=matrix.shape[1])
     left, right = (
-        np.float32(count + 10 * matrix.nnz / max(1, np.count_nonzero(count)))[:, None] ** -0.5 for count in counts
+        (count + 10 * matrix.nnz / max(1, np.count_nonzero(count))).astype(np.float32)[:, None] ** -0.5
+        for count in counts
     )
     basis = np.random.default_rng(seed).standard_normal((matrix.shape[1], width + 8), np.float32)
     for _ in range(5):
         basis = right * (matrix.T @ (left**2 * (matrix @ (right * basis))))
-        strengths, axes = scipy.linalg.eigh(np.float64(basis.T @ basis))
-        basis = basis @ np.float32(axes * np.where(strengths > 1e-6 * strengths[-1], strengths, np.inf) ** -0.5)
+        strengths, axes = scipy.linalg.eigh((basis.T @ basis).astype(np.float64))
+        basis = basis @ (axes * np.where(strengths > 1e-6 * strengths[-1], strengths, np.inf) ** -0.5).astype(
+            np.float32
+        )
     return right * basis[:, : -width - 1 : -1]
 
 
@@ -195,7 +203,7 @@ def _features(
     ratings: sp.csr_array, taste: np.ndarray, ties: sp.csr_array | None = None, circle: np.ndarray | None = None
 ) -> np.ndarray:
     columns = [np.full(len(taste), 3), np.log1p(np.diff(ratings.indptr)) - 2, 2 * taste]
-    if ties is not None:
+    if ties is not None and circle is not None:
         columns += [np.log1p(np.diff(ties.indptr)) / 2, 2 * circle]
     return np.column_stack(columns).astype(np.float32)
 

@@ -36,7 +36,7 @@ class Blend(FullScorer):
             features, logits = self.evidence.describe(
                 self.posterior, opinions, self.levels, users[start:stop], items[start:stop]
             )
-            return scipy.special.softmax(np.float64(logits + self.rater(features)), axis=1)
+            return scipy.special.softmax((logits + self.rater(features)).astype(np.float64), axis=1)
 
         return Distribution(self.levels.values, np.concatenate(in_chunks(block, len(users), 1 << 14)))
 

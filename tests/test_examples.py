@@ -1,0 +1,57 @@
+"""The notebooks and the examples in the docs run as they are written."""
+
+import re
+import shlex
+
+import nbclient
+import nbformat
+import pytest
+from conftest import ROOT, links, triples, write_rows
+
+import trustjax
+from trustjax.cli.flags import COMMANDS
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("colab/*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_runs_and_plots(path, tmp_path):
+    notebook = nbformat.read(path, as_version=4)
+    nbclient.NotebookClient(notebook, timeout=900, resources={"metadata": {"path": tmp_path}}).execute()
+    assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page, "python") + blocks(page, "sh")], ids=lambda page: page.stem
+)
+def test_a_pages_examples_run(page, command, small, capsys):
+    write_rows("ratings.csv", [("user_id", "item_id", "rating"), *triples(small)])
+    write_rows("trust.csv", [("follower_id", "followee_id"), *(link[:2] for link in links(small))])
+    write_rows("pairs.csv", [("u1", "i1")])
+    write_rows("new.csv", [("newcomer", "i1", 5)])
+    scope = {"__name__": __name__}
+    for block in blocks(page, "python"):
+        exec(block, scope)
+    assert bool(capsys.readouterr().out) == any("print(" in block for block in blocks(page, "python"))
+    for line in "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines():
+        if line.startswith("trustjax "):
+            result = command(*shlex.split(line, comments=True)[1:])
+            assert result.code == 0, result.err
+
+
+def test_links_between_pages_resolve():
+    targets = [
+        (page, target) for page in PAGES for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
+    ]
+    assert targets
+    assert [target for page, target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_flag_and_public_name_is_documented(command):
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    flags = {flag for name in COMMANDS for flag in re.findall(r"^  (--\w+)", command(name, "--help").out, re.MULTILINE)}
+    assert [word for word in (*flags, *trustjax.__all__) if not re.search(rf"{word}\b", text)] == []

@@ -94,11 +94,11 @@ def _walk(
             for entry in range(first, last):
                 rater = raters.columns[entry]
                 if depth[rater] > 0 and (not tidal or depth[rater] == nearest):
-                    trust = strength[rater]
+                    trust = float(strength[rater])
                     if tidal and not uniform:
                         if not inferred[rater]:
                             inferred[rater] = _ebb(network.trusters, rater, depth, strength[rater], scratch, stack)
-                        trust = inferred[rater]
+                        trust = float(inferred[rater])
                     total += trust * raters.values[entry]
                     weights += trust
             if weights > 0:

@@ -18,6 +18,7 @@ from trustjax.evaluation.outcomes import Evaluation
 from trustjax.files import PathLike, check_writable, write_text
 
 FILES = ("report.html", "table.csv", "table.md", "table.tex", "differences.csv", "folds.csv", "predictions.csv")
+_FEWEST_IN_BIN = 20  # emptier bins show only noise
 _EDGES = (0, 1, 2, 5, 10, 20, 50, 100)
 
 
@@ -145,10 +146,10 @@ def _figures(evaluation: Evaluation, differences: pa.Table) -> Iterator[tuple[st
         if each.distribution is not None:
             levels, probabilities = each.distribution
             nearest = metrics.nearest_level(levels, ratings)
-            by_level = {
-                f"{level:.3g}": tuple(metrics.calibration(probabilities[:, at], nearest == at).T[:2])
-                for at, level in enumerate(levels)
-            }
+            by_level = {}
+            for at, level in enumerate(levels):
+                stated, observed, counts = metrics.calibration(probabilities[:, at], nearest == at).T
+                by_level[f"{level:.3g}"] = stated[counts >= _FEWEST_IN_BIN], observed[counts >= _FEWEST_IN_BIN]
             yield (
                 f"Calibration of {model} by level, first fold",
                 plots.line_plot(by_level, "stated probability", "observed share", diagonal=True),

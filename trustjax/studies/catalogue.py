@@ -72,7 +72,7 @@ def _figures(rows: list[Row], axis: str) -> dict[str, Any]:
     for score, view in (("rmse", "all"), ("rmse", "cold users"), ("mae", "all"), ("shift", None)):
         shown = [row for row in rows if score in row and row.get("view") == view]
         title = f"{score} {view or ''}".strip()
-        if shown and axis:
+        if len({row["x"] for row in shown}) > 1 or (shown and score == "shift"):
             lines: dict[str, tuple[list[Any], list[float]]] = {row["series"]: ([], []) for row in shown}
             for row in sorted(shown, key=lambda row: row["x"]):
                 lines[row["series"]][0].append(row["x"])

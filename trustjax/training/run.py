@@ -42,7 +42,7 @@ class Run:
 
     def bar(self, total: int, unit: str) -> Any:
         """A progress bar, which shows only on a terminal or in a notebook."""
-        from tqdm.auto import tqdm
+        from tqdm import tqdm
 
         shown = self.progress and (sys.stderr.isatty() or "ipykernel" in sys.modules)
         return tqdm(total=total, unit=unit, leave=False, disable=not shown)

@@ -4,6 +4,7 @@ import dataclasses
 
 import dense_losses
 import jax
+import jax.export
 import numpy as np
 import optax
 import pytest

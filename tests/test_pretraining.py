@@ -1,6 +1,7 @@
 """The CRBM, the autoencoder and the other initialisers."""
 
 import jax
+import jax.export
 import numpy as np
 import pytest
 import scipy.sparse as sp

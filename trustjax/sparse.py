@@ -127,7 +127,7 @@ def row_sums(matrix: SparseMatrix) -> jax.Array:
 
 def _matmul(matrix: SparseMatrix, table: Array) -> jax.Array:
     """`matrix @ table`: [rows, columns] times [columns, rank] gives [rows, rank]."""
-    rows, columns, entries = matrix.by_row
+    rows, columns, entries = map(jnp.asarray, matrix.by_row)
     values = take(matrix.values, entries)
     sums = sum(values[:, at, None] * take(table, columns[:, at]) for at in range(_CHUNK))
     zeros = jnp.zeros((matrix.shape[0], table.shape[1]), jnp.result_type(values, table))
@@ -142,7 +142,7 @@ def _pair_dots(pairs: SparseMatrix, left: Array, right: Array) -> jax.Array:
 
     # On a CPU, multiplying by ones is about twice as fast as summing.
     ones = jnp.ones(left.shape[1], jnp.result_type(left, right))
-    blocks = [indices.reshape(-1, min(_BLOCK, len(indices))) for indices in (pairs.rows, pairs.columns)]
+    blocks = [jnp.reshape(indices, (-1, min(_BLOCK, indices.size))) for indices in (pairs.rows, pairs.columns)]
     dots = lax.platform_dependent(
         cpu=lambda: lax.map(lambda block: products(*block) @ ones, blocks).reshape(-1),
         default=lambda: products(pairs.rows, pairs.columns).sum(axis=1),

@@ -22,7 +22,7 @@ needs_public_data = pytest.mark.skipif(not os.environ.get("TRUSTJAX_DATA_DIR"), 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """Commands that the tests start share a compilation cache, which is not the user's."""
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(tmp_path_factory.mktemp("compiled"))
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("compiled"))
 
 
 @pytest.fixture(scope="session")

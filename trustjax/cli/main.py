@@ -1,5 +1,6 @@
 """Parsing the command line, and turning a user's mistake into one line."""
 
+import contextlib
 import os
 import pkgutil
 import sys
@@ -64,10 +65,11 @@ def run(
 
 def _keep_compiled_code() -> None:
     """Small jobs are mostly compilation, so binaries cache it for the user. JAX reads these when it is imported."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    if os.access(cache if cache.exists() else cache.parent, os.W_OK):
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache / "trustjax" / "jax"))
-        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "trustjax", "jax")
+    with contextlib.suppress(OSError):  # without a writable home, there is no cache
+        cache.mkdir(mode=0o700, parents=True, exist_ok=True)  # JAX runs what it finds there
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
 
 
 def _usage(program: str, summary: str, values: flags.FlagValues) -> str:

@@ -84,7 +84,7 @@ def read_table(
     if is_path(source):
         label = os.fspath(source)
         content = _unpack(Path(source))
-        from_text = not (content.startswith(b"PAR1") and not content[4:5].isalnum())
+        from_text = not content.startswith(b"PAR1\x15")
         if from_text:
             cells = text.parse(_decode(content, encoding, label), kind, names, known, label)
         else:

@@ -31,7 +31,7 @@ class Scorer:
         raise NotImplementedError
 
     def top(self, data: Dataset, users: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array) -> Lists:
-        """The best `count` of `items` for each user, less those in that user's row of `excluded`.
+        """The best `count` of the sorted `items` for each user, less those in that user's row of `excluded`.
 
         By default, the items with the highest predicted ratings.
         """

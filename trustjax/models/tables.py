@@ -47,11 +47,16 @@ class Tables(Scorer):
         # One product ranks the items: a last column adds the item's bias wherever it counts.
         own_rule = np.ones(len(users), bool) if self.adds_biases else take_known(data.user_counts, users) > 0
         left = np.column_stack([take_known(self.user, users) * own_rule[:, None], self.adds_biases | ~own_rule])
-        right = np.vstack([self.item.T, self.biases.item / self.stretch], dtype=np.float32)
+        right = self.derived(
+            data,
+            "columns",
+            lambda: np.vstack([self.item.T, self.biases.item / self.stretch], dtype=np.float32).copy("C"),
+        )
         left, has_factors = left.astype(np.float32), self.adds_biases | (data.item_counts[items] > 0)
         shortlists = []
         if has_factors.any():
-            right = np.ascontiguousarray(right[:, items[has_factors]])
+            if has_factors.sum() < right.shape[1]:
+                right = right.take(items[has_factors], axis=1)
             shortlists.append(top_of_blocks(lambda block: left[block] @ right, count, items[has_factors], excluded))
         if not has_factors.all():
             shortlists.append(self.biases.top(data, users, count, items[~has_factors], excluded))

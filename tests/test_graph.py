@@ -76,7 +76,7 @@ def test_worked_trust_degrees():
     np.testing.assert_allclose(degrees[4], [0.5, 0.5, 0, 0, 0])  # all opposite, so the raw weights
 
 
-@pytest.mark.parametrize("hops", [2, None])
+@pytest.mark.parametrize("hops", [1, 2, 3, 4, None])
 def test_path_degrees_are_the_best_product_on_a_shortest_path(hops):
     degrees = random_graph(1, 15, 0.18)
     dense, distance = degrees.toarray(), shortest_path(degrees, unweighted=True)
@@ -108,7 +108,7 @@ def test_cliques_keep_the_distance_bound_and_report_their_collectivity(n, weight
     assert np.log(cliques.collectivity.mean()) == pytest.approx(cliques.history.max())
 
 
-@pytest.mark.parametrize("n", [1, 2, 3])
+@pytest.mark.parametrize("n", [1, 2, 3, 4])
 def test_greedy_cliques_equal_a_naive_search(n):
     degrees = random_graph(n, 20, 0.1)
     dense, distance = np.float64(degrees.toarray()), shortest_path(degrees, directed=False, unweighted=True)

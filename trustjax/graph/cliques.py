@@ -1,6 +1,5 @@
 """TrustCliques: Algorithm 1 of DLMF, and the coefficients of its community term."""
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,8 @@ import scipy.sparse as sp
 
 from trustjax.errors import require
 from trustjax.graph.degrees import path_degrees
-from trustjax.graph.rows import Rows, in_chunks, kernel, normalise_rows, rows_of, scale_rows, strongest, with_values
+from trustjax.graph.paths import Search, begin, best_path, new_search
+from trustjax.graph.rows import in_chunks, kernel, normalise_rows, rows_of, scale_rows, strongest, with_values
 
 _MOST_ROUNDS = 60  # a clique's members are the bits of one integer
 
@@ -52,9 +52,13 @@ def trust_cliques(
     inside, choice = np.zeros(users), np.full(users, -1, np.int32)
     gain, stale = np.zeros(users), np.ones(users, bool)
     history, best = [-np.inf], (members.copy(), np.zeros(users))
+
+    def choose(start: int, stop: int) -> None:
+        _choose(new_search(ties), new_search(ties), given, n, members, inside, choice, gain, todo[start:stop])
+
     for _ in range(rounds):
         todo = np.flatnonzero(stale)  # a clique that did not grow would make the same choice again
-        in_chunks(functools.partial(_choose, ties, given, n, members, inside, choice, gain, todo), len(todo), 2048)
+        in_chunks(choose, len(todo), 2048)
         if (choice < 0).all():
             break
         total = np.append(given, 0)[members].sum(axis=1)
@@ -101,7 +105,8 @@ def community_weights(
 
 @kernel
 def _choose(
-    ties: Rows,
+    ahead: Search,
+    behind: Search,
     given: np.ndarray,
     n: int,
     members: np.ndarray,
@@ -109,14 +114,12 @@ def _choose(
     choice: np.ndarray,
     gain: np.ndarray,
     todo: np.ndarray,
-    start: int,
-    stop: int,
 ) -> None:
-    """For each clique of `todo[start:stop]`, the best admissible outsider (or -1) and the trust they bring inside."""
-    users = len(given)
+    """For each clique of `todo`, the best admissible outsider (or -1) and the trust they bring inside."""
+    ties, users = ahead.links, len(given)
     beside, bond = np.zeros(users, np.int64), np.zeros(users)  # the members next to each user, and the trust between
-    linked, queue, visited = np.empty(users, np.int32), np.empty(users, np.int32), np.zeros(users, np.bool_)
-    for clique in todo[start:stop]:
+    linked = np.empty(users, np.int32)
+    for clique in todo:
         count, everyone, total = 0, 0, 0.0
         for place, member in enumerate(members[clique]):
             if member == users:
@@ -140,7 +143,9 @@ def _choose(
                 if bond[other] >= 0 and (beside[other] == everyone) == free:
                     within = inside[clique] + bond[other]
                     score = within / (1 + total + given[other] - within)
-                    if score > best and (free or _reaches(ties, other, n - 1, beside, everyone, queue, visited)):
+                    if score > best and (
+                        free or (n > 1 and _admissible(ahead, behind, other, members[clique], n, beside, everyone))
+                    ):
                         choice[clique], gain[clique], best = other, bond[other], score
         for other in linked[:count]:
             beside[other], bond[other] = 0, 0
@@ -150,24 +155,19 @@ def _choose(
 
 
 @kernel
-def _reaches(
-    ties: Rows, source: int, hops: int, beside: np.ndarray, everyone: int, queue: np.ndarray, visited: np.ndarray
+def _admissible(
+    ahead: Search, behind: Search, outsider: int, members: np.ndarray, n: int, beside: np.ndarray, everyone: int
 ) -> bool:
-    """Whether every member has a neighbour within `hops` links of `source`."""
-    met, queue[0], visited[source] = beside[source], source, True
-    done, count = 0, 1
-    for level in range(hops):
-        frontier, done = queue[done:count], count
-        for middle in frontier:
-            for other in ties.columns[ties.starts[middle] : ties.starts[middle + 1]]:
-                met |= beside[other]
-                if level < hops - 1 and not visited[other]:
-                    queue[count], visited[other] = other, True
-                    count += 1
-            if met == everyone:
-                break
-        if met == everyone:
-            break
-    for other in queue[:count]:
-        visited[other] = False
-    return met == everyone
+    """Whether `outsider` is within `n` links of every member."""
+    ties, near = ahead.links, beside[outsider]
+    for link in range(ties.starts[outsider], ties.starts[outsider + 1]):
+        near |= beside[ties.columns[link]]
+        if near == everyone:
+            return True
+    if n == 2:
+        return False
+    begin(ahead, outsider)
+    for place, member in enumerate(members):
+        if (everyone & ~near) >> place & 1 and best_path(ahead, behind, member, n) < 0:
+            return False
+    return True

@@ -4,6 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.arrays import row_dots, unit_rows
+from trustjax.graph.paths import Search, begin, best_path, new_search
 from trustjax.graph.rows import Rows, in_chunks, kernel, normalise_rows, row_numbers, rows_of, with_values
 
 
@@ -25,36 +26,19 @@ def path_degrees(degrees: sp.csr_array, pairs: sp.csr_array, hops: int | None = 
 
     A pair with no path, or none within `hops` links, has degree 0.
     """
-    links, wanted = rows_of(degrees), rows_of(pairs)
-    found = np.zeros(len(wanted.columns), np.float32)
-    in_chunks(lambda *chunk: _search(links, wanted, hops or len(links.starts), *chunk, found), pairs.shape[0], 2048)
+    forward, backward, wanted = rows_of(degrees), rows_of(degrees.T), rows_of(pairs)
+    found, users = np.zeros(len(wanted.columns), np.float32), pairs.shape[0]
+    in_chunks(
+        lambda *chunk: _search(new_search(forward), new_search(backward), wanted, hops or users, *chunk, found),
+        users,
+        2048,
+    )
     return sp.csr_array((found, wanted.columns, wanted.starts), shape=pairs.shape)
 
 
 @kernel
-def _search(links: Rows, wanted: Rows, hops: int, start: int, stop: int, found: np.ndarray) -> None:
-    users = len(links.starts) - 1
-    depth, product, queue = np.full(users, -1, np.int32), np.zeros(users), np.empty(users, np.int32)
+def _search(ahead: Search, behind: Search, wanted: Rows, hops: int, start: int, stop: int, found: np.ndarray) -> None:
     for user in range(start, stop):
-        targets = wanted.columns[wanted.starts[user] : wanted.starts[user + 1]]
-        queue[0], depth[user], product[user] = user, 0, 1
-        done, count = 0, 1
-        for level in range(1, hops + 1):
-            missing = False
-            for target in targets:
-                missing |= bool(depth[target] < 0)
-            if not missing or done == count:
-                break
-            frontier, done = queue[done:count], count
-            for middle in frontier:
-                for link in range(links.starts[middle], links.starts[middle + 1]):
-                    other = links.columns[link]
-                    if depth[other] < 0:
-                        queue[count], depth[other] = other, level
-                        count += 1
-                    if depth[other] == level:
-                        product[other] = max(product[other], product[middle] * links.values[link])
-        for place, target in enumerate(targets):
-            found[wanted.starts[user] + place] = product[target]
-        for other in queue[:count]:
-            depth[other], product[other] = -1, 0
+        begin(ahead, user)
+        for entry in range(wanted.starts[user], wanted.starts[user + 1]):
+            found[entry] = max(best_path(ahead, behind, wanted.columns[entry], hops), 0)

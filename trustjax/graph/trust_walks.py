@@ -15,30 +15,47 @@ class Network(NamedTuple):
     raters: Rows
 
 
-def trusted_means(
-    network: Network, users: np.ndarray, items: np.ndarray, *, tidal: bool, horizon: int, threshold: float
-) -> np.ndarray:
-    """The trust-weighted mean of the reached raters' values for each pair, or NaN. One's own rating never counts.
+class Rule(NamedTuple):
+    """How trust spreads. One's own rating never counts.
 
     MoleTrust reaches everyone within `horizon` links; trust in a user is the weighted mean of the links from those
     one step nearer whose own trust is at least `threshold`. With `tidal` only the nearest raters count, and trust is
     averaged back along the shortest paths that are at least as strong as the strongest one's weakest link.
     """
+
+    tidal: bool
+    horizon: int
+    threshold: float
+
+
+def trusted_means(network: Network, rule: Rule, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """The trust-weighted mean of the reached raters' values for each pair, or NaN."""
     order = np.flatnonzero((users >= 0) & (items >= 0))
     order = order[np.argsort(users[order], kind="stable")]
-    sources, targets, means = indices(users[order]), indices(items[order]), np.full(len(order), np.nan)
-    bounds = np.flatnonzero(np.diff(sources, prepend=-1, append=-1))
+    bounds = np.flatnonzero(np.diff(users[order], prepend=-1, append=-1))
+    means = np.full(len(users), np.nan)
+    means[order] = _walk_from_each(network, rule, users[order[bounds[:-1]]], bounds, items[order])
+    return means
+
+
+def trusted_table(network: Network, rule: Rule, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """`trusted_means` for every user and every item, as a [users, items] array."""
+    return _walk_from_each(network, rule, users, len(items) * np.arange(len(users) + 1), items).reshape(len(users), -1)
+
+
+def _walk_from_each(
+    network: Network, rule: Rule, sources: np.ndarray, bounds: np.ndarray, items: np.ndarray
+) -> np.ndarray:
+    """Source s fills `bounds[s]:bounds[s + 1]` of the result. `items` repeats if it is shorter than that."""
+    sources, items, means = indices(sources), indices(items), np.full(bounds[-1] if len(sources) else 0, np.nan)
     uniform = bool((network.trustees.values == 1).all())
-
-    def block(start: int, stop: int) -> None:
-        _walk(
-            network, tidal, uniform, horizon, np.float32(threshold), bounds[start : stop + 1], sources, targets, means
-        )
-
-    in_chunks(block, max(len(bounds) - 1, 0), int(np.clip(len(bounds) // 4, 1, 256)))
-    result = np.full(len(users), np.nan)
-    result[order] = means
-    return result
+    fixed = network, rule.tidal, uniform, rule.horizon, np.float32(rule.threshold)
+    in_chunks(
+        lambda start, stop: _walk(*fixed, bounds[start : stop + 1], sources[start:stop], items, means),
+        len(sources),
+        int(np.clip(len(sources) // 4, 1, 256)),
+    )
+    return means
 
 
 @kernel
@@ -59,18 +76,19 @@ def _walk(
     # MoleTrust keeps weighted sums in `strength` and `weight`. TidalTrust keeps the best weakest link in `strength`.
     strength, weight, inferred = np.zeros((3, size))
     scratch, stack = np.zeros((size, 2)), np.empty(size, np.int32)
-    for group in range(len(bounds) - 1):
-        source = sources[bounds[group]]
+    for group, source in enumerate(sources):
+        if source < 0:
+            continue
         queue[0], depth[source], strength[source] = source, 0, 1
         done, count, level = 0, 1, 0
-        for pair in range(bounds[group], bounds[group + 1]):
-            first, last = raters.starts[items[pair]], raters.starts[items[pair] + 1]
+        for place, item in enumerate(items[bounds[group] % len(items) :][: bounds[group + 1] - bounds[group]]):
+            first, last = raters.starts[item], raters.starts[item + 1]
             while True:  # the search goes only as deep as some item needs
                 nearest = horizon + 1
                 if tidal:
-                    for rater in raters.columns[first:last]:
-                        if depth[rater] > 0:
-                            nearest = min(nearest, int(depth[rater]))
+                    for entry in range(first, last):
+                        if depth[raters.columns[entry]] > 0:
+                            nearest = min(nearest, int(depth[raters.columns[entry]]))
                 if nearest <= horizon or level == horizon or done == count or first == last:
                     break
                 frontier, done, level = queue[done:count], count, level + 1
@@ -102,7 +120,7 @@ def _walk(
                     total += trust * raters.values[entry]
                     weights += trust
             if weights > 0:
-                means[pair] = total / weights
+                means[bounds[group] + place] = total / weights
         for other in queue[:count]:
             depth[other], strength[other], weight[other], inferred[other] = -1, 0, 0, 0
 

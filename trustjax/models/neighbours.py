@@ -1,25 +1,51 @@
 """The memory-based baselines. Where their rule gives no value they return that of `bias`, marked as not covered."""
 
 import dataclasses
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import take_known
+from trustjax.data.arrays import rows_or_empty, take_known
 from trustjax.data.dataset import Dataset
 from trustjax.graph.rows import overlaps, rows_of
 from trustjax.graph.similarity import centred, nearest_rows
-from trustjax.graph.trust_walks import Network, trusted_means
+from trustjax.graph.trust_walks import Network, Rule, trusted_means, trusted_table
 from trustjax.models.biases import Biases
 from trustjax.models.config import Searched, setting, tuned
+from trustjax.models.ranking import Lists, top_of_blocks
 from trustjax.models.scorer import Prediction, Scorer, within_scale
 from trustjax.training.run import Run
 
 
-def _or_biases(data: Dataset, own: np.ndarray, fallback: Biases, users: np.ndarray, items: np.ndarray) -> Prediction:
-    covered = ~np.isnan(own)
-    return Prediction(within_scale(data, np.where(covered, own, fallback.unclipped(users, items))), covered)
+class _Partial(Scorer):
+    """A rule that gives NaN where it has no value."""
+
+    fallback: Biases
+
+    def _at_pairs(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _overwrite(self, data: Dataset, users: np.ndarray, items: np.ndarray, table: np.ndarray) -> None:
+        """Writes the rule's values into a [users, items] table, which is much faster than pair by pair."""
+        raise NotImplementedError
+
+    def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> Prediction:
+        own = self._at_pairs(data, users, items)
+        covered = ~np.isnan(own)
+        return Prediction(within_scale(data, np.where(covered, own, self.fallback.unclipped(users, items))), covered)
+
+    def top(self, data: Dataset, users: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array) -> Lists:
+        of_users = (self.fallback.mean + take_known(self.fallback.user, users)).astype(np.float32)
+        of_items = self.fallback.item[items].astype(np.float32)
+
+        def scores(block: slice) -> np.ndarray:
+            table = of_users[block, None] + of_items
+            self._overwrite(data, users[block], items, table)
+            return table
+
+        lists = top_of_blocks(scores, count, items, excluded)
+        return lists._replace(scores=within_scale(data, lists.scores))
 
 
 def _oriented(data: Dataset, by_item: bool) -> sp.csr_array:
@@ -28,7 +54,7 @@ def _oriented(data: Dataset, by_item: bool) -> sp.csr_array:
 
 
 @dataclasses.dataclass(frozen=True)
-class Nearest(Scorer):
+class Nearest(_Partial):
     """A user's (or item's) mean, plus the similarity-weighted deviations of its nearest neighbours."""
 
     similarity: sp.csr_array
@@ -36,19 +62,33 @@ class Nearest(Scorer):
     by_item: bool
     fallback: Biases
 
-    def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> Prediction:
+    def _deviations(self, data: Dataset) -> sp.csr_array:
+        return centred(_oriented(data, self.by_item))
+
+    def _at_pairs(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         similar, deviations = self.derived(
-            data, "rows", lambda: (rows_of(self.similarity), rows_of(centred(_oriented(data, self.by_item)).T))
+            data, "rows", lambda: (rows_of(self.similarity), rows_of(self._deviations(data).T))
         )
         rows, columns = (items, users) if self.by_item else (users, items)
         _, weight, total, *_ = overlaps(similar, deviations, rows, columns).T
-        return _or_biases(
-            data, self.means[rows] + total / np.where(weight > 0, weight, np.nan), self.fallback, users, items
-        )
+        return self.means[rows] + total / np.where(weight > 0, weight, np.nan)
+
+    def _overwrite(self, data: Dataset, users: np.ndarray, items: np.ndarray, table: np.ndarray) -> None:
+        def operands() -> tuple[sp.csr_array, sp.csr_array]:
+            # One complex product sums both the weighted deviations and the weights.
+            similar, both = self.similarity.astype(np.complex64), self._deviations(data).astype(np.complex64)
+            both.data += 1j
+            return (both.T.tocsr(), similar.T.tocsr()) if self.by_item else (similar, both)
+
+        left, right = self.derived(data, "operands", operands)
+        sums = rows_or_empty(left, users) @ right
+        sums = (sums if len(items) == sums.shape[1] else sums[:, items]).tocoo()
+        means = self.means[items[sums.col] if self.by_item else users[sums.row]]
+        table[sums.row, sums.col] = means + sums.data.real / sums.data.imag
 
 
 @dataclasses.dataclass(frozen=True)
-class Walks(Scorer):
+class Walks(_Partial):
     """The ratings of the users whom a walk through the trust graph reaches."""
 
     tidal: bool
@@ -56,16 +96,27 @@ class Walks(Scorer):
     threshold: float
     fallback: Biases
 
-    def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> Prediction:
-        def network() -> Network:
-            values = data.rating if self.tidal else data.rating - data.user_means[data.user]
-            return Network(rows_of(data.links), rows_of(data.links.T), rows_of(data.matrix(values).T))
+    @property
+    def _rule(self) -> Rule:
+        return Rule(self.tidal, self.horizon, self.threshold)
 
-        options: dict[str, Any] = {"tidal": self.tidal, "horizon": self.horizon, "threshold": self.threshold}
-        means = trusted_means(self.derived(data, "network", network), users, items, **options)
-        return _or_biases(
-            data, means if self.tidal else means + take_known(data.user_means, users), self.fallback, users, items
-        )
+    def _centres(self, data: Dataset, users: np.ndarray) -> np.ndarray:
+        """MoleTrust averages deviations from each user's mean, and TidalTrust raw ratings."""
+        return np.zeros(len(users)) if self.tidal else take_known(data.user_means, users)
+
+    def _network(self, data: Dataset) -> Network:
+        def build() -> Network:
+            values = data.matrix(data.rating - self._centres(data, data.user))
+            return Network(rows_of(data.links), rows_of(data.links.T), rows_of(values.T))
+
+        return self.derived(data, "network", build)
+
+    def _at_pairs(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return trusted_means(self._network(data), self._rule, users, items) + self._centres(data, users)
+
+    def _overwrite(self, data: Dataset, users: np.ndarray, items: np.ndarray, table: np.ndarray) -> None:
+        own = trusted_table(self._network(data), self._rule, users, items) + self._centres(data, users)[:, None]
+        np.copyto(table, own, where=~np.isnan(own))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from trustjax.data.dataset import Dataset
 from trustjax.data.splits import Split
-from trustjax.models.ranking import Lists, top_of_blocks
+from trustjax.models.ranking import Lists
 
 T = TypeVar("T")
 
@@ -31,17 +31,8 @@ class Scorer:
         raise NotImplementedError
 
     def top(self, data: Dataset, users: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array) -> Lists:
-        """The best `count` of the sorted `items` for each user, less those in that user's row of `excluded`.
-
-        By default, the items with the highest predicted ratings.
-        """
-
-        def scores(block: slice) -> np.ndarray:
-            chosen = users[block]
-            pairs = np.repeat(chosen, len(items)), np.tile(items, len(chosen))
-            return self.predict(data, *pairs).rating.reshape(len(chosen), -1)
-
-        return top_of_blocks(scores, count, items, excluded)
+        """The best `count` of the sorted `items` for each user, less those in that user's row of `excluded`."""
+        raise NotImplementedError
 
     def scores(self) -> dict[str, float]:
         """Validation scores that learning itself produced."""

@@ -5,7 +5,7 @@ The ratings come from the training side of the first of five folds, so that choi
 
 import dataclasses
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,9 @@ from trustjax.cli.main import run
 from trustjax.evaluation import protocol
 from trustjax.evaluation.text_tables import as_text_table
 from trustjax.models.blend import walks
-from trustjax.models.blend.learning import Examples, learn_network, level_loss, take_up_loss
+from trustjax.models.blend.learning import Examples, learn_network, take_up_loss
 from trustjax.models.blend.levels import Levels
+from trustjax.models.blend.network import Network
 from trustjax.models.blend.posterior import find_circles
 from trustjax.models.model import Model
 from trustjax.training.run import Run
@@ -38,12 +39,10 @@ _LIST_PARTS = {
 }
 
 
-def _blind(loss: Any, examples: Examples, weights: Any, columns: Sequence[int]) -> Any:
+def _blind(learn: Callable[[Examples], Network], examples: Examples, columns: Sequence[int]) -> Network:
     """A network that never sees some columns."""
     hidden = np.isin(np.arange(examples.features.shape[1]), columns)
-    network, _ = learn_network(
-        loss, examples._replace(features=examples.features * ~hidden), weights, trustjax.TrustBlend.epochs, Run()
-    )
+    network = learn(examples._replace(features=examples.features * ~hidden))
     return dataclasses.replace(network, spread=np.where(hidden, np.inf, network.spread))
 
 
@@ -67,18 +66,18 @@ def act(values: flags.FlagValues) -> None:
         config.rating_examples(data, find_circles(data, 0), levels, Run()),
         config.list_examples(data, Run()),
     )
-    weights = {"levels": scorer.posterior.standardise(levels.values)}
-    untrained = {
-        "rater": learn_network(level_loss, rated, weights, 0, Run())[0],
-        "ranker": learn_network(take_up_loss, listed, {}, 0, Run())[0],
-    }
-    variants["no networks"] = changed(**untrained)
-    variants |= {
-        f"no {name}": changed(rater=_blind(level_loss, rated, weights, part)) for name, part in _RATING_PARTS.items()
-    }
-    variants |= {
-        f"no {name}": changed(ranker=_blind(take_up_loss, listed, {}, part)) for name, part in _LIST_PARTS.items()
-    }
+
+    def rater(examples: Examples, epochs: int = config.epochs) -> Network:
+        return config.replace(epochs=epochs).learn_rater(examples, scorer.posterior.standardise(levels.values), Run())[
+            0
+        ]
+
+    def ranker(examples: Examples, epochs: int = config.epochs) -> Network:
+        return learn_network(take_up_loss, examples, {}, epochs, Run())[0]
+
+    variants["no networks"] = changed(rater=rater(rated, 0), ranker=ranker(listed, 0))
+    variants |= {f"no {name}": changed(rater=_blind(rater, rated, part)) for name, part in _RATING_PARTS.items()}
+    variants |= {f"no {name}": changed(ranker=_blind(ranker, listed, part)) for name, part in _LIST_PARTS.items()}
 
     outcomes = {name: [protocol.score(model, fold, top=10)] for name, model in variants.items()}
     rows = trustjax.Evaluation([fold], outcomes, 10).table().to_pylist()

@@ -45,7 +45,6 @@ class Result(NamedTuple):
 
     params: Any
     steps: int
-    error: float
     curve: np.ndarray
 
 
@@ -137,7 +136,7 @@ def train_together(
         blew_up = len(curve) > 1 and not curve[-1, 1] < 1e3 * (abs(curve[0, 1]) + 1)
         require(finite and not blew_up, f"training diverged; lower learning_rate from {learning_rate:g}")
         row = curve[np.nanargmin(curve[:, 2]) if validate else -1]
-        results.append(Result(final, int(row[0]), float(row[2]), curve))
+        results.append(Result(final, int(row[0]), curve))
     return results
 
 

@@ -22,6 +22,7 @@ from trustjax.models.scorer import Scorer
 from trustjax.training.run import Run
 
 _ENOUGH_RATINGS = 400_000  # for the rating network; further folds add time and no accuracy
+_MANY_RATINGS = 300_000  # so many bear twice the passes before they overfit
 _ENOUGH_USERS = 30_000  # for the list network
 
 
@@ -47,13 +48,17 @@ class TrustBlend(Config):
         with run.phase("describing each rating from the others"), one_blas_thread():
             examples = self.rating_examples(data, circles, levels, run)
         with run.phase("rating network"):
-            standard = posterior.standardise(levels.values)
-            rater, held_out = learn_network(level_loss, examples, {"levels": standard}, self.epochs, run)
+            rater, held_out = self.learn_rater(examples, posterior.standardise(levels.values), run)
         del examples
         with run.phase("list network"):
             ranker, _ = learn_network(take_up_loss, self.list_examples(data, run), {}, self.epochs, run)
         evidence = Evidence.gather(data, posterior, levels)
         return Blend(levels, posterior, evidence, rater, ranker, _scores(rater, held_out, levels))
+
+    def learn_rater(self, examples: Examples, standard: np.ndarray, run: Run) -> tuple[Network, Examples]:
+        """The rating network for the `standard` levels, and the examples that it did not learn from."""
+        epochs = self.epochs * (2 if len(examples.target) >= _MANY_RATINGS else 1)
+        return learn_network(level_loss, examples, {"levels": standard}, epochs, run)
 
     def _posterior(self, data: Dataset, circles: Circles, run: Run) -> Posterior:
         return fit_posterior(data, circles, rank=self.rank, sweeps=self.sweeps or _sweeps(data), seed=run.seed)

@@ -18,7 +18,6 @@ from trustjax.training.loop import Objective, train
 from trustjax.training.run import Run
 
 _MINIBATCH = 512
-_MANY_ROWS = 300_000  # so many ratings bear twice the passes before they overfit
 _FEWEST_ROWS = 500  # with fewer, validation could not tell a gain from luck
 
 
@@ -88,8 +87,6 @@ def learn_network(
     }
     params["Dense_2"]["kernel"] *= 0
     if len(order) >= _FEWEST_ROWS:
-        if loss is level_loss and len(order) >= _MANY_ROWS:
-            epochs *= 2
         size = min(_MINIBATCH, len(rest) // 8)
         rows = rest[: len(rest) // size * size].reshape(-1, size)
         batch = Examples(network.standardise(examples.features[rows]), *(array[rows] for array in examples[1:]))

@@ -10,7 +10,8 @@ from trustjax.sparse import SparseMatrix, matmul, pair_dots
 
 
 @pytest.mark.parametrize(("shape", "density"), [((7, 5), 0.0), ((7, 5), 0.4), ((64, 64), 1.0), ((300, 200), 0.3)])
-def test_values_and_gradients_equal_dense_ones(shape, density):
+def test_values_and_gradients_equal_dense_ones(shape, density, monkeypatch):
+    monkeypatch.setattr("trustjax.sparse._TILE", 32)
     rng = np.random.default_rng(0)
     dense = np.float32(rng.normal(size=shape) * (rng.random(shape) < density))
     matrix = SparseMatrix.from_scipy(sp.csr_array(dense))

@@ -16,6 +16,7 @@ from jax import lax
 HIGHEST = lax.Precision.HIGHEST  # GPUs and TPUs would otherwise multiply float32 with fewer digits
 _BLOCK = 4096
 _CHUNK = 4
+_TILE = 1 << 15
 
 Array = Any  # a JAX or NumPy array, or a tracer
 
@@ -107,7 +108,9 @@ def _chunks(numbered: sp.csr_array, size: int) -> Chunks:
     columns, entries = np.zeros(size * _CHUNK, np.int32), np.full(size * _CHUNK, numbered.nnz, np.int32)
     columns[slots], entries[slots] = numbered.indices, numbered.data
     rows = _pad_indices(np.repeat(np.arange(len(counts)), per_row), size, len(counts))
-    return Chunks(rows, columns.reshape(-1, _CHUNK), entries.reshape(-1, _CHUNK))
+    # Chunks that start in one tile of columns go together, so that on large tables their gathers stay in cache.
+    order = np.argsort((columns[::_CHUNK] // _TILE).astype(np.uint16), kind="stable")
+    return Chunks(rows[order], *(array.reshape(-1, _CHUNK).take(order, axis=0) for array in (columns, entries)))
 
 
 def take(table: Array, rows: Array) -> jax.Array:

@@ -28,9 +28,9 @@ from trustjax.training.run import Run
 
 # Columns of `Evidence.describe` and of `Walker.describe`.
 _RATING_PARTS = {
-    "leanings": range(3, 7),
-    "trustees' and trusters' opinions": range(7, 11),
-    "summaries": range(11, 1000),
+    "opinions weighted by likeness": range(3, 10),
+    "trustees' and trusters' opinions": range(10, 14),
+    "summaries": range(14, 1000),
 }
 _LIST_PARTS = {
     "co-rater crowds": (walks.ALIKE, walks.CLOSEST, walks.RARE, walks.AGREEING, walks.ALIKE_NEARBY),

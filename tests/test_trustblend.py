@@ -4,12 +4,15 @@ import dataclasses
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from conftest import RATINGS, links, rmse, triples
 
 import trustjax
+from trustjax.data.arrays import unit_rows
 from trustjax.graph.rows import rows_of
 from trustjax.models.blend import gaussians, posterior, walks
 from trustjax.models.blend.levels import Levels
+from trustjax.models.blend.likeness import alike_sums
 from trustjax.models.blend.lists import Walker
 from trustjax.training.run import Run
 
@@ -49,6 +52,19 @@ def test_first_logits_have_the_asked_mean():
     for variance in (0.1, 0.7, 3):
         shares = np.exp(levels.logits(levels.values - 3, means, np.full(9, variance)))
         np.testing.assert_allclose(shares @ (levels.values - 3) / shares.sum(axis=1), means, atol=0.02)
+
+
+def test_sums_by_likeness_equal_dense_products():
+    rng = np.random.default_rng(0)
+    dense, places = rng.normal(1, 1, (6, 2000)) * (rng.random((6, 2000)) < 0.05), unit_rows(rng.normal(size=(2000, 3)))
+    dense[5] = rng.normal(1, 1, 2000)  # long enough to be sampled
+    weights = np.maximum(places[:4] @ places.T, 0) ** 2
+    rows, asked = np.indices((6, 4)).reshape(2, -1)
+    got = alike_sums(rows_of(sp.csr_array(dense)), places, rows, asked).reshape(2, 6, 4)
+    expected = np.array([(dense != 0) @ weights.T, dense @ weights.T])
+    np.testing.assert_allclose(got[:, :5], expected[:, :5], atol=1e-3)
+    np.testing.assert_allclose(got[:, 5], expected[:, 5], rtol=0.4)
+    assert not alike_sums(rows_of(sp.csr_array(dense)), places, np.array([-1, 0]), np.array([0, -1])).any()
 
 
 def test_walk_signals_equal_dense_products():

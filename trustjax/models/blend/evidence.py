@@ -11,32 +11,26 @@ from trustjax.data.dataset import Dataset
 from trustjax.graph.rows import Rows, overlaps, rows_of, with_values
 from trustjax.models.blend.gaussians import Side
 from trustjax.models.blend.levels import Levels
+from trustjax.models.blend.likeness import alike_sums
 from trustjax.models.blend.posterior import Posterior, grown, padded
 
 _SHRINK = 3  # a mean starts as if from this many average ratings
 
 
 class Opinions(NamedTuple):
-    """Who is linked to whom, and how far each rating lies above what the biases expect, by item."""
+    """Who is linked to whom, and how far each rating lies above what the factors expect, by user and by item."""
 
     crowds: tuple[Rows, ...]
-    residuals: Rows
+    by_user: Rows
+    by_item: Rows
 
 
 @dataclasses.dataclass(frozen=True)
 class Evidence:
-    """Summaries of each user and item, with a last row for unknown ones.
-
-    Attributes:
-        users, items: Counts, shares of each level, and means over the other side.
-        user_leanings: Toward which tastes of item the user rates higher than expected.
-        item_leanings: From which tastes and circles of user the item gets more than expected.
-    """
+    """Counts, shares of each level and means over the other side, with a last row for unknown users or items."""
 
     users: np.ndarray
     items: np.ndarray
-    user_leanings: np.ndarray
-    item_leanings: np.ndarray
 
     @classmethod
     def gather(cls, data: Dataset, posterior: Posterior, levels: Levels) -> "Evidence":
@@ -57,34 +51,27 @@ class Evidence:
         return cls(
             np.column_stack([user_traits, of_users, *company]).astype(np.float32),
             np.column_stack([item_traits, of_items]).astype(np.float32),
-            _mean_over(residuals, items.taste),
-            _mean_over(residuals.T.tocsr(), np.hstack([users.taste, posterior.circle])),
         )
 
     def fold_in(self, data: Dataset, posterior: Posterior, levels: Levels, changed: np.ndarray) -> "Evidence":
         """The evidence with the `changed` users summarised again. All other rows stay as they were."""
-        fresh = Evidence.gather(data, posterior, levels)
-        users, leanings = grown(self.users, len(data.users)), grown(self.user_leanings, len(data.users))
-        users[changed], leanings[changed] = fresh.users[changed], fresh.user_leanings[changed]
-        return Evidence(users, grown(self.items, len(data.items)), leanings, grown(self.item_leanings, len(data.items)))
+        users = grown(self.users, len(data.users))
+        users[changed] = Evidence.gather(data, posterior, levels).users[changed]
+        return Evidence(users, grown(self.items, len(data.items)))
 
     def describe(
         self, posterior: Posterior, opinions: Opinions, levels: Levels, users: np.ndarray, items: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The features of each pair, and the logits of the distribution that the factors alone give."""
         mean, doubt, noise = posterior.moments(users, items)
-        tastes = posterior.users.taste.shape[1]
-        columns = [
-            mean,
-            np.sqrt(doubt),
-            np.log(noise),
-            row_dots(posterior.users.taste, posterior.items.taste, users, items),
-            row_dots(self.user_leanings, posterior.items.taste, users, items),
-            row_dots(posterior.users.taste, self.item_leanings[:, :tastes], users, items),
-            row_dots(posterior.circle, self.item_leanings[:, tastes:], users, items),
-        ]
-        for crowd in opinions.crowds:
-            _, weight, total, *_ = overlaps(crowd, opinions.residuals, users, items).T
+        affinity = row_dots(posterior.users.taste, posterior.items.taste, users, items)
+        columns = [mean, np.sqrt(doubt), np.log(noise), affinity]
+        for weight, total in (
+            alike_sums(opinions.by_user, posterior.items.taste, users, items),
+            alike_sums(opinions.by_item, posterior.users.taste, items, users),
+            alike_sums(opinions.by_item, posterior.circle, items, users),
+            *(overlaps(crowd, opinions.by_item, users, items).T[1:3] for crowd in opinions.crowds),
+        ):
             columns += [total / (weight + 1), np.log1p(weight)]
         standard = posterior.standardise(levels.values)
         features = np.hstack([np.stack(columns, axis=1), self.users[users], self.items[items]], dtype=np.float32)
@@ -98,7 +85,8 @@ def find_crowds(data: Dataset) -> tuple[Rows, ...]:
 
 def find_opinions(data: Dataset, posterior: Posterior, crowds: tuple[Rows, ...]) -> Opinions:
     """What `Evidence.describe` looks up for each pair."""
-    return Opinions(crowds, rows_of(_residuals(data, posterior).T))
+    residuals = _residuals(data, posterior)
+    return Opinions(crowds, rows_of(residuals), rows_of(residuals.T))
 
 
 def _residuals(data: Dataset, posterior: Posterior) -> sp.csr_array:

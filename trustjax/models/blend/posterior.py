@@ -19,7 +19,7 @@ from trustjax.data.dataset import Dataset
 from trustjax.graph.rows import Rows, rows_of, with_values
 from trustjax.models.blend.gaussians import NOISE_PRIOR, Side, blank_side, infer, rating_moments
 
-_EMBEDDING = 16
+_EMBEDDING = 32
 _RIDGE = 60
 _FACTOR_VARIANCE = 0.11  # fixed, because estimating it switches off factors that still help
 _REGRESSION_ROWS = 20_000
@@ -119,9 +119,9 @@ def fit_posterior(data: Dataset, circles: Circles, *, rank: int, sweeps: int, se
     residuals = _without_row_means(_without_row_means(by_item).T.tocsr())
     start = _spectral_basis(residuals, seed, rank)
     items.mean[:, :rank] = 0.4 * start / (np.sqrt(np.mean(start[by_user.indices] ** 2, axis=0)) + 1e-9)
-    precision = 1.5
+    precision, features = 1.5, np.hstack([user_features, users.mean])
     for sweep in range(sweeps):
-        features = np.hstack([user_features, _hearsay(circles.ties, users)])
+        features[:, user_features.shape[1] :] = _hearsay(circles.ties, users)
         users, _ = user_prior.step(user_rows, features, users, items, precision, learn=1 < sweep < sweeps - 1)
         items, error = item_prior.step(item_rows, item_features, items, users, precision, learn=1 < sweep < sweeps - 1)
         precision = (len(data) + NOISE_PRIOR) / (error + NOISE_PRIOR)

@@ -38,6 +38,8 @@ def check(config, data, expected):
     got, covered = model.scorer.predict(model.data, users, items)
     np.testing.assert_array_equal(covered, np.isfinite(expected).ravel())
     assert 0 < covered.mean() < 1
+    alone = [model.scorer.predict(model.data, users[[at]], items[[at]]).rating[0] for at in range(len(users))]
+    np.testing.assert_allclose(alone, got, atol=1e-6)  # a search from both ends runs differently for one pair
     np.testing.assert_allclose(got[covered], np.clip(expected.ravel()[covered], *data.scale), atol=1e-4)
     np.testing.assert_allclose(
         got[~covered], trustjax.fit("bias", data).scorer.predict(data, users, items).rating[~covered]

@@ -6,13 +6,14 @@ import numpy as np
 
 from trustjax.graph.rows import Rows, kernel
 
-_DONE, _COUNT, _LEVEL, _COST = range(4)
+_DONE, _COUNT, LEVEL, _COST, _PAID = range(5)
 
 
 class Search(NamedTuple):
     """A breadth-first search that pauses after each level.
 
-    `queue[done:count]` is the last level, and the cost is the number of links that leave it.
+    `queue[done:count]` is the last level, and the cost is the number of links that leave it. `paid` is what
+    searches from the other end have cost since, in place of the next level.
     """
 
     links: Rows
@@ -25,17 +26,37 @@ class Search(NamedTuple):
 def new_search(links: Rows) -> Search:
     """Room for one thread's searches along `links`."""
     users = len(links.starts) - 1
-    return Search(links, np.full(users, -1, np.int32), np.zeros(users), np.empty(users, np.int32), np.zeros(4, int))
+    return Search(links, np.full(users, -1, np.int32), np.zeros(users), np.empty(users, np.int32), np.zeros(5, int))
+
+
+@kernel
+def reached(search: Search) -> np.ndarray:
+    """The users met so far."""
+    return search.queue[: search.state[_COUNT]]
+
+
+@kernel
+def forget(search: Search) -> None:
+    """Empties a search."""
+    for user in reached(search):
+        search.depth[user] = -1
+    search.state.fill(0)
+
+
+@kernel
+def start_at(search: Search, user: int) -> None:
+    """Adds a user to level 0."""
+    links, depth, product, queue, state = search
+    queue[state[_COUNT]], depth[user], product[user] = user, 0, 1
+    state[_COUNT] += 1
+    state[_COST] += links.starts[user + 1] - links.starts[user]
 
 
 @kernel
 def begin(search: Search, user: int) -> None:
     """Forgets the last search, and starts one at `user`."""
-    links, depth, product, queue, state = search
-    for place in range(state[_COUNT]):
-        depth[queue[place]] = -1
-    queue[0], depth[user], product[user] = user, 0, 1
-    state[_DONE], state[_COUNT], state[_LEVEL], state[_COST] = 0, 1, 0, links.starts[user + 1] - links.starts[user]
+    forget(search)
+    start_at(search, user)
 
 
 @kernel
@@ -47,9 +68,16 @@ def best_path(ahead: Search, behind: Search, target: int, hops: int) -> float:
     if ahead.depth[target] >= 0:
         return ahead.product[target]
     begin(behind, target)
+    return meet(ahead, behind, hops)
+
+
+@kernel
+def meet(ahead: Search, behind: Search, hops: int) -> float:
+    """As `best_path`, for two searches that have not met yet. Their levels then add up to the distance."""
     best = -1.0
-    while best < 0 and ahead.state[_LEVEL] + behind.state[_LEVEL] < hops and ahead.state[_COST] * behind.state[_COST]:
-        best = _advance(ahead, behind) if ahead.state[_COST] <= behind.state[_COST] else _advance(behind, ahead)
+    while best < 0 and ahead.state[LEVEL] + behind.state[LEVEL] < hops and ahead.state[_COST] * behind.state[_COST]:
+        ahead.state[_PAID] += behind.state[_COST]
+        best = _advance(ahead, behind) if ahead.state[_COST] <= ahead.state[_PAID] else _advance(behind, ahead)
     return best
 
 
@@ -57,7 +85,7 @@ def best_path(ahead: Search, behind: Search, target: int, hops: int) -> float:
 def _advance(search: Search, opposite: Search) -> float:
     """Adds a level. Returns the best product over the users at which it meets `opposite`, or -1."""
     links, depth, product, queue, state = search
-    done, count, level = state[_COUNT], state[_COUNT], state[_LEVEL] + 1
+    done, count, level = state[_COUNT], state[_COUNT], state[LEVEL] + 1
     for place in range(state[_DONE], done):
         middle = queue[place]
         for link in range(links.starts[middle], links.starts[middle + 1]):
@@ -73,5 +101,5 @@ def _advance(search: Search, opposite: Search) -> float:
         cost += links.starts[other + 1] - links.starts[other]
         if opposite.depth[other] >= 0:
             best = max(best, product[other] * opposite.product[other])
-    state[_DONE], state[_COUNT], state[_LEVEL], state[_COST] = done, count, level, cost
+    state[_DONE], state[_COUNT], state[LEVEL], state[_COST], state[_PAID] = done, count, level, cost, 0
     return best

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trustjax.graph.paths import LEVEL, Search, begin, forget, meet, new_search, reached, start_at
 from trustjax.graph.rows import Rows, in_chunks, indices, kernel
 
 
@@ -49,97 +50,140 @@ def _walk_from_each(
     """Source s fills `bounds[s]:bounds[s + 1]` of the result. `items` repeats if it is shorter than that."""
     sources, items, means = indices(sources), indices(items), np.full(bounds[-1] if len(sources) else 0, np.nan)
     uniform = bool((network.trustees.values == 1).all())
-    fixed = network, rule.tidal, uniform, rule.horizon, np.float32(rule.threshold)
-    in_chunks(
-        lambda start, stop: _walk(*fixed, bounds[start : stop + 1], sources[start:stop], items, means),
-        len(sources),
-        int(np.clip(len(sources) // 4, 1, 256)),
-    )
+
+    def block(start: int, stop: int) -> None:
+        job = network.raters, rule.horizon, sources[start:stop], bounds[start : stop + 1], items, means
+        if rule.tidal:
+            _tidal(new_search(network.trustees), new_search(network.trusters), uniform, *job)
+        else:
+            _mole(network.trustees, np.float32(rule.threshold), *job)
+
+    in_chunks(block, len(sources), int(np.clip(len(sources) // 4, 1, 1024)))
     return means
 
 
 @kernel
-def _walk(
-    network: Network,
-    tidal: bool,
-    uniform: bool,
-    horizon: int,
+def _mole(
+    links: Rows,
     threshold: float,
-    bounds: np.ndarray,
+    raters: Rows,
+    horizon: int,
     sources: np.ndarray,
+    bounds: np.ndarray,
     items: np.ndarray,
     means: np.ndarray,
 ) -> None:
-    links, raters = network.trustees, network.raters
     size = len(links.starts) - 1
     depth, queue = np.full(size, -1, np.int32), np.empty(size, np.int32)
-    # MoleTrust keeps weighted sums in `strength` and `weight`. TidalTrust keeps the best weakest link in `strength`.
-    strength, weight, inferred = np.zeros((3, size))
-    scratch, stack = np.zeros((size, 2)), np.empty(size, np.int32)
+    trust, weight = np.zeros((2, size))
     for group, source in enumerate(sources):
         if source < 0:
             continue
-        queue[0], depth[source], strength[source] = source, 0, 1
-        done, count, level = 0, 1, 0
-        for place, item in enumerate(items[bounds[group] % len(items) :][: bounds[group + 1] - bounds[group]]):
-            first, last = raters.starts[item], raters.starts[item + 1]
-            while True:  # the search goes only as deep as some item needs
-                nearest = horizon + 1
-                if tidal:
-                    for entry in range(first, last):
-                        if depth[raters.columns[entry]] > 0:
-                            nearest = min(nearest, int(depth[raters.columns[entry]]))
-                if nearest <= horizon or level == horizon or done == count or first == last:
-                    break
-                frontier, done, level = queue[done:count], count, level + 1
-                for middle in frontier:
-                    if not tidal and strength[middle] < threshold:
-                        continue
-                    for link in range(links.starts[middle], links.starts[middle + 1]):
-                        other = links.columns[link]
-                        if depth[other] < 0:
-                            queue[count], depth[other] = other, level
-                            count += 1
-                        if depth[other] == level and tidal:
-                            strength[other] = max(strength[other], min(strength[middle], links.values[link]))
-                        elif depth[other] == level:
-                            strength[other] += strength[middle] * links.values[link]
-                            weight[other] += strength[middle]
-                if not tidal:
-                    for other in queue[done:count]:
-                        strength[other] /= weight[other]
+        queue[0], depth[source], trust[source] = source, 0, 1
+        done, count = 0, 1
+        for level in range(1, horizon + 1):
+            frontier, done = queue[done:count], count
+            for middle in frontier:
+                for link in range(links.starts[middle], links.starts[middle + 1] if trust[middle] >= threshold else 0):
+                    other = links.columns[link]
+                    if depth[other] < 0:
+                        queue[count], depth[other] = other, level
+                        count += 1
+                    if depth[other] == level:
+                        trust[other] += trust[middle] * links.values[link]
+                        weight[other] += trust[middle]
+            for other in queue[done:count]:
+                trust[other] /= weight[other]
+        trust[source] = 0
+        for place, item in enumerate(_items_of(group, bounds, items)):
             total, weights = 0.0, 0.0
-            for entry in range(first, last):
-                rater = raters.columns[entry]
-                if depth[rater] > 0 and (not tidal or depth[rater] == nearest):
-                    trust = float(strength[rater])
-                    if tidal and not uniform:
-                        if not inferred[rater]:
-                            inferred[rater] = _ebb(network.trusters, rater, depth, strength[rater], scratch, stack)
-                        trust = float(inferred[rater])
-                    total += trust * raters.values[entry]
-                    weights += trust
-            if weights > 0:
-                means[bounds[group] + place] = total / weights
+            for entry in range(raters.starts[item], raters.starts[item + 1]):
+                total += trust[raters.columns[entry]] * raters.values[entry]
+                weights += trust[raters.columns[entry]]
+            means[bounds[group] + place] = total / weights
         for other in queue[:count]:
-            depth[other], strength[other], weight[other], inferred[other] = -1, 0, 0, 0
+            depth[other], trust[other], weight[other] = -1, 0, 0
 
 
 @kernel
-def _ebb(trusters: Rows, sink: int, depth: np.ndarray, floor: float, sums: np.ndarray, stack: np.ndarray) -> float:
-    """TidalTrust's way back: each user's trust in `sink` is the weighted mean of their next step's."""
-    stack[0], done, count, trust = sink, 0, 1, 0.0
-    while done < count:
-        user = stack[done]
-        done += 1
-        trust = sums[user, 0] / sums[user, 1] if user != sink else 1.0
-        sums[user, 0] = sums[user, 1] = 0
-        for link in range(trusters.starts[user], trusters.starts[user + 1] if depth[user] else 0):
-            before, value = trusters.columns[link], trusters.values[link]
-            if depth[before] == depth[user] - 1 and value >= floor:
-                if not sums[before, 1]:
-                    stack[count] = before
-                    count += 1
-                sums[before, 0] += value * (value if user == sink else trust)
-                sums[before, 1] += value
-    return trust  # the source is the last to be reached
+def _tidal(
+    ahead: Search,
+    behind: Search,
+    uniform: bool,
+    raters: Rows,
+    horizon: int,
+    sources: np.ndarray,
+    bounds: np.ndarray,
+    items: np.ndarray,
+    means: np.ndarray,
+) -> None:
+    depth = ahead.depth
+    inferred, scratch, stack = np.zeros(len(depth)), np.zeros((len(depth), 3)), np.empty(len(depth), np.int32)
+    for group, source in enumerate(sources):
+        if source < 0:
+            continue
+        begin(ahead, source)
+        for place, item in enumerate(_items_of(group, bounds, items)):
+            entries, nearest = range(raters.starts[item], raters.starts[item + 1]), horizon + 1
+            for entry in entries:
+                if depth[raters.columns[entry]] > 0:
+                    nearest = min(nearest, int(depth[raters.columns[entry]]))
+            if nearest > horizon:
+                forget(behind)
+                for entry in entries:
+                    if raters.columns[entry] != source:
+                        start_at(behind, raters.columns[entry])
+                if meet(ahead, behind, horizon) < 0:
+                    continue
+                nearest = ahead.state[LEVEL] + behind.state[LEVEL]
+            total, weights, beyond = 0.0, 0.0, nearest > ahead.state[LEVEL]
+            for entry in entries:
+                rater = raters.columns[entry]
+                if depth[rater] == (-1 if beyond else nearest):
+                    trust = 0.0 if beyond else 1.0 if uniform else inferred[rater]
+                    trust = trust or _ebb(ahead, behind, rater, nearest, scratch, stack)
+                    inferred[rater] = 0 if beyond else trust
+                    total += trust * raters.values[entry]
+                    weights += trust
+            means[bounds[group] + place] = total / weights
+        for user in reached(ahead):
+            inferred[user] = 0
+
+
+@kernel
+def _items_of(group: int, bounds: np.ndarray, items: np.ndarray) -> np.ndarray:
+    return items[bounds[group] % len(items) :][: bounds[group + 1] - bounds[group]]
+
+
+@kernel
+def _ebb(ahead: Search, behind: Search, sink: int, distance: int, scratch: np.ndarray, stack: np.ndarray) -> float:
+    """TidalTrust's way back: each user's trust in `sink` is the weighted mean of their next step's.
+
+    It is 0 if `sink` is further than `distance`. A user's `scratch` holds the weakest link of their strongest path to
+    `sink`, and the two sums of that mean.
+    """
+    trusters, reach, source = behind.links, ahead.state[LEVEL], ahead.queue[0]
+    stack[0], scratch[sink, 0], count = sink, 1, 1
+    for averaging in (False, True):  # the first pass finds the paths, and how strong one must be
+        for place in range(len(stack)):
+            if place == count:
+                break
+            user = stack[place]
+            level = ahead.depth[user] if ahead.depth[user] >= 0 else distance - behind.depth[user]
+            depth, wanted = (ahead.depth, level - 1) if level <= reach + 1 else (behind.depth, distance - level + 1)
+            for link in range(trusters.starts[user], trusters.starts[user + 1] if level else 0):
+                before, value = trusters.columns[link], trusters.values[link]
+                if depth[before] != wanted:
+                    continue
+                if not averaging:
+                    if not scratch[before, 0]:
+                        stack[count] = before
+                        count += 1
+                    scratch[before, 0] = max(scratch[before, 0], min(scratch[user, 0], value))
+                elif value >= scratch[source, 0] and (user == sink or scratch[user, 2]):
+                    scratch[before, 1] += value * (value if user == sink else scratch[user, 1] / scratch[user, 2])
+                    scratch[before, 2] += value
+    trust = scratch[source, 1] / scratch[source, 2] if scratch[source, 2] else 0.0
+    for user in stack[:count]:
+        scratch[user] = 0
+    return trust

@@ -11,7 +11,7 @@ from trustjax.data.dataset import Dataset
 from trustjax.data.splits import Split, each_fold
 from trustjax.graph.rows import one_blas_thread
 from trustjax.models.blend.evidence import Evidence, find_crowds, find_opinions
-from trustjax.models.blend.learning import Examples, learn_network, level_loss, take_up_loss
+from trustjax.models.blend.learning import Examples, learn_network, level_loss, match_level_shares, take_up_loss
 from trustjax.models.blend.levels import Levels
 from trustjax.models.blend.lists import marked_pools
 from trustjax.models.blend.network import Network
@@ -58,7 +58,8 @@ class TrustBlend(Config):
     def learn_rater(self, examples: Examples, standard: np.ndarray, run: Run) -> tuple[Network, Examples]:
         """The rating network for the `standard` levels, and the examples that it did not learn from."""
         epochs = self.epochs * (2 if len(examples.target) >= _MANY_RATINGS else 1)
-        return learn_network(level_loss, examples, {"levels": standard}, epochs, run)
+        rater, held_out = learn_network(level_loss, examples, {"levels": standard}, epochs, run)
+        return match_level_shares(rater, examples) if epochs else rater, held_out
 
     def _posterior(self, data: Dataset, circles: Circles, run: Run) -> Posterior:
         return fit_posterior(data, circles, rank=self.rank, sweeps=self.sweeps or _sweeps(data), seed=run.seed)

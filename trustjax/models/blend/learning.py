@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import scipy.special
 
 from trustjax.models.blend.network import Network
 from trustjax.sparse import HIGHEST, Array
@@ -47,10 +48,15 @@ def _corrected(params: Any, examples: Examples) -> jax.Array:
     return examples.logits + Corrector(widths).apply({"params": params}, examples.features)
 
 
+def _shares(examples: Examples) -> Array:
+    """[rows, levels]: a target between two levels counts partly for each."""
+    return (1 - abs(examples.target[:, None] - np.arange(examples.logits.shape[1]))).clip(min=0)
+
+
 def level_loss(params: Any, examples: Examples, weights: Any) -> jax.Array:
     """Cross-entropy with the target level, plus the squared error of the mean; `weights["levels"]` are standardised."""
     logs = jax.nn.log_softmax(_corrected(params, examples))
-    target = jnp.maximum(0, 1 - jnp.abs(examples.target[:, None] - jnp.arange(logs.shape[1])))
+    target = _shares(examples)
     miss = jnp.sum((jnp.exp(logs) - target) * weights["levels"], axis=1)
     return jnp.mean(miss**2 - jnp.sum(target * logs, axis=1))
 
@@ -85,6 +91,7 @@ def learn_network(
         }
         for number, shape in enumerate(itertools.pairwise(widths))
     }
+    params["Dense_0"]["kernel"] *= 0.3  # less of the random start is then left in the result
     params["Dense_2"]["kernel"] *= 0
     if len(order) >= _FEWEST_ROWS:
         size = min(_MINIBATCH, len(rest) // 8)
@@ -108,3 +115,16 @@ def learn_network(
     return dataclasses.replace(
         network, layers=tuple((layer["kernel"], layer["bias"]) for layer in params.values())
     ), validation
+
+
+def match_level_shares(rater: Network, examples: Examples) -> Network:
+    """Moves the last biases until each level is predicted as often as it occurs. Minibatches leave them noisy."""
+    if len(examples.target) < _FEWEST_ROWS:
+        return rater
+    some = Examples(*(array[:: 1 + len(array) // 200_000] for array in examples))
+    logits, wanted = some.logits + rater(some.features), _shares(some).sum(axis=0) + 1
+    shift = np.zeros(len(wanted), np.float32)
+    for _ in range(10):
+        shift += np.log(wanted / (scipy.special.softmax(logits + shift, axis=1).sum(axis=0) + 1))
+    *hidden, (kernel, bias) = rater.layers
+    return dataclasses.replace(rater, layers=(*hidden, (kernel, bias + shift)))

@@ -32,6 +32,6 @@ def _add_up(matrix: Rows, places: np.ndarray, rows: np.ndarray, asked: np.ndarra
             cosine = np.float32(0)
             for axis in range(places.shape[1]):
                 cosine += places[asked[pair], axis] * places[matrix.columns[entry], axis]
-            weight = stride * max(cosine, 0) ** 2
+            weight = stride * max(float(cosine), 0.0) ** 2
             sums[pair, 0] += weight
             sums[pair, 1] += weight * matrix.values[entry]

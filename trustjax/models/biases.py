@@ -42,7 +42,9 @@ class Popularity(Biases):
 
 def _same_order_for_all(scores: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array) -> Lists:
     """No list reaches further down the common order than `count` plus the user's exclusions."""
-    items = items[np.argsort(-scores[items], kind="stable")[: count + np.diff(excluded.indptr).max()]]
+    reach, own = min(count + np.diff(excluded.indptr).max(), len(items)), scores[items]
+    items = items[own >= np.partition(own, -reach)[-reach]]
+    items = items[np.argsort(-scores[items], kind="stable")[:reach]]
     rows = np.arange(excluded.shape[0])
     places = -np.arange(len(items), dtype=np.float32)  # places have no ties
     best = top_of_blocks(lambda block: np.tile(places, (len(rows[block]), 1)), count, items, excluded).items

@@ -284,6 +284,14 @@ def test_pairs_and_id_lists(saved):
     assert read_ids(saved("user\n# 1\n"), columns.USERS, ReadOptions(), {"user", "# 1"}).to_pylist() == ["user", "# 1"]
 
 
+@pytest.mark.parametrize("padding", ["", " "])
+@pytest.mark.parametrize("delimiter", [",", ";", "|", "\t", "::", " "])
+def test_a_quoted_id_keeps_its_inside(saved, delimiter, padding):
+    rows = [(f'Li{delimiter} "Wei"', f"a{delimiter}b", 1), ('"', f'12"{delimiter}  "x', 2), ("ann", "y", 3)]
+    quoted = [['"' + str(cell).replace('"', '""') + '"' for cell in row] for row in rows]
+    assert triples(load_data(saved("\n".join((delimiter + padding).join(row) for row in quoted)))) == sorted(rows)
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_any_id_survives_writing_and_reading(tmp_path, seed):
     rng = np.random.default_rng(seed)

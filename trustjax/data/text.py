@@ -150,18 +150,23 @@ def _read_rows(body: str, delimiter: str, width: int, start: int, source: str) -
         raise InputError(f"{source}, line {line}: expected {width} columns, found {row.actual_columns}") from None
 
     lines = np.delete(np.arange(len(table) + len(irregular)), [row.number - 1 for row in irregular]) + start + 1
-    if '"' in body:  # a quoted cell may span lines
-        breaks = np.sum([pc.count_substring(column, "\n").to_numpy() for column in table.columns], axis=0)
+    cells = table.columns
+    if '"' in body:  # a quoted cell may span lines, or hold `::`
+        breaks = np.sum([pc.count_substring(column, "\n").to_numpy() for column in cells], axis=0)
         lines += np.cumsum(breaks) - breaks
-    return Cells(None, [as_text(column) for column in table.columns], lines)
+        if delimiter == _UNIT_SEPARATOR:
+            cells = [pc.replace_substring(column, delimiter, "::") for column in cells]
+    return Cells(None, [as_text(column) for column in cells], lines)
 
 
 def _with_simple_delimiter(body: str, delimiter: str) -> tuple[str, str]:
     """Rewrites what Arrow cannot split: `::`, runs of spaces, and spaces before a quote."""
     if delimiter == "::":
-        return body.replace("::", _UNIT_SEPARATOR), _UNIT_SEPARATOR
+        body, delimiter = body.replace("::", _UNIT_SEPARATOR), _UNIT_SEPARATOR
     if delimiter != " ":
-        return (re.sub(rf'(?m)(^|{re.escape(delimiter)}) +"', r'\1"', body) if ' "' in body else body), delimiter
+        # Each match takes a whole quoted cell, so that its inside stays as it is.
+        padded_cell = rf'(?m)(^|{re.escape(delimiter)}) *((?:"[^"]*"?)++)'
+        return (re.sub(padded_cell, r"\1\2", body) if ' "' in body else body), delimiter
     if "  " in body or "\t" in body:
         body = re.sub(r'("[^"\n]*")|[ \t]+', lambda match: match[1] or " ", body)
     return body.strip(" ").replace("\n ", "\n").replace(" \n", "\n"), delimiter

@@ -165,7 +165,7 @@ def _with_simple_delimiter(body: str, delimiter: str) -> tuple[str, str]:
         body, delimiter = body.replace("::", _UNIT_SEPARATOR), _UNIT_SEPARATOR
     if delimiter != " ":
         # Each match takes a whole quoted cell, so that its inside stays as it is.
-        padded_cell = rf'(?m)(^|{re.escape(delimiter)}) *((?:"[^"]*"?)++)'
+        padded_cell = rf'(?m)(^|{re.escape(delimiter)}) *((?:"[^"]*"?)+)'
         return (re.sub(padded_cell, r"\1\2", body) if ' "' in body else body), delimiter
     if "  " in body or "\t" in body:
         body = re.sub(r'("[^"\n]*")|[ \t]+', lambda match: match[1] or " ", body)

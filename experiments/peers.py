@@ -55,7 +55,7 @@ def myfm(fold: Fold, timed: Timer) -> np.ndarray:
             each.shape[1] for each in columns
         ]
 
-    users, items = block(train.matrix(), train.links), block(train.matrix().T.tocsr())
+    users, items = block(train.matrix(), train.graph), block(train.matrix().T.tocsr())
 
     def relations(*rows: np.ndarray) -> list[Any]:  # an unknown id takes the empty last row
         return [

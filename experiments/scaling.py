@@ -56,7 +56,7 @@ def _config(name: str, rank: int) -> Any:
 def _generate(folder: Path, shape: str, values: flags.FlagValues) -> None:
     """Writes all but 2% of the ratings for training."""
     data = trustjax.synthetic_data(**SHAPES[shape], tail=values.tail, communities=values.communities, seed=values.seed)
-    names, links = data.users.names, data.links.tocoo()
+    names, links = data.users.names, data.graph.tocoo()
     split = trustjax.random_split(data, 0.02)
     for file, part in (("train", split.train), ("test", split.test)):
         columns = {"user": names.take(part.user), "item": data.items.names.take(part.item), "rating": part.rating}

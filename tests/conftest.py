@@ -76,7 +76,7 @@ def triples(data):
 
 
 def links(data):
-    entries, names = data.links.tocoo(), data.users.names.to_pylist()
+    entries, names = data.graph.tocoo(), data.users.names.to_pylist()
     return sorted(
         (names[u], names[v], round(float(t), 6)) for u, v, t in zip(*entries.coords, entries.data, strict=True)
     )

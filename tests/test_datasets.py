@@ -21,7 +21,7 @@ from trustjax.data import public
 )
 def test_public_sets_have_their_published_sizes(name, ratings, users, links):
     data = trustjax.load_dataset(name)
-    assert (len(data), len(data.users), data.links.nnz) == (ratings, users, links)
+    assert (len(data), len(data.users), data.graph.nnz) == (ratings, users, links)
 
 
 def test_downloads_are_checked_and_cached(tmp_path, monkeypatch):
@@ -68,7 +68,7 @@ def test_synthetic_data_is_seeded_labelled_and_heavy_tailed():
 def test_the_dial_sets_how_many_links_stay_in_a_community(signal, low, high):
     data = trustjax.synthetic_data(trust_signal=signal)
     community = np.array([int(name[1:]) % 8 for name in data.users.names.to_pylist()])
-    truster, trustee = data.links.nonzero()
+    truster, trustee = data.graph.nonzero()
     assert low <= np.mean(community[truster] == community[trustee]) <= high
 
 

@@ -71,12 +71,12 @@ def test_nearest_neighbours(data, model):
 
 def test_pearson_on_links(data):
     deviations = table(data) - row_means(table(data))[:, None]
-    expected = [correlation(deviations[u], deviations[v])[0] for u, v in zip(*data.links.nonzero(), strict=True)]
-    np.testing.assert_allclose(pearson(data.matrix(data.rating), data.links).data, expected, atol=1e-4)
+    expected = [correlation(deviations[u], deviations[v])[0] for u, v in zip(*data.graph.nonzero(), strict=True)]
+    np.testing.assert_allclose(pearson(data.matrix(data.rating), data.graph).data, expected, atol=1e-4)
 
 
 def test_moletrust(data):
-    ratings, links, expected = table(data), data.links.toarray(), np.full(data.shape, np.nan)
+    ratings, links, expected = table(data), data.graph.toarray(), np.full(data.shape, np.nan)
     means = row_means(ratings)
     for user in range(len(links)):
         trust, level = {user: 1.0}, [user]
@@ -95,8 +95,8 @@ def test_moletrust(data):
 
 
 def test_tidaltrust(data):
-    ratings, links, expected = table(data), data.links.toarray(), np.full(data.shape, np.nan)
-    distance = shortest_path(data.links, unweighted=True)
+    ratings, links, expected = table(data), data.graph.toarray(), np.full(data.shape, np.nan)
+    distance = shortest_path(data.graph, unweighted=True)
 
     def steps(user, sink):
         return [v for v in np.flatnonzero(links[user]) if distance[v, sink] == distance[user, sink] - 1]

@@ -118,7 +118,7 @@ def test_users_without_ratings_gain_from_real_links_only(name, planted):
     cold = planted.test.select(planted.train.user_counts[planted.test.user] == 0)
     real, rewired = (
         rmse(trustjax.fit(name, data), cold)
-        for data in (planted.train, planted.train.with_trust(rewire(planted.train.links)))
+        for data in (planted.train, planted.train.with_trust(rewire(planted.train.graph)))
     )
     assert real < rewired - 0.1
 

@@ -81,8 +81,8 @@ def test_walk_signals_equal_dense_products():
     alike = rated * (data.item_counts + 1.0) ** -0.7 @ rated.T * (1 - np.eye(len(users)))
     for crowd, weights in (
         (walks.ALIKE, alike),
-        (walks.TRUSTEES, data.links.toarray()),
-        (walks.TRUSTERS, data.links.T.toarray()),
+        (walks.TRUSTEES, data.graph.toarray()),
+        (walks.TRUSTERS, data.graph.T.toarray()),
     ):
         np.testing.assert_allclose(signals[..., crowd], weights * damping @ rated, atol=1e-4)
 

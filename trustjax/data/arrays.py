@@ -13,11 +13,10 @@ def pair_keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return rows.astype(np.int64) << 32 | columns
 
 
-def latest_of_each_pair(rows: np.ndarray, columns: np.ndarray, time: np.ndarray | None = None) -> np.ndarray:
-    """The position of each distinct pair's newest entry (among equals, the last), in the pairs' order."""
-    keys = pair_keys(rows, columns)
-    order = np.argsort(keys, kind="stable") if time is None else np.lexsort((np.nan_to_num(time, nan=-np.inf), keys))
-    return order[np.diff(keys[order], append=-1) != 0]
+def sorted_matrix(values: np.ndarray, row_counts: np.ndarray, columns: np.ndarray, width: int) -> sp.csr_array:
+    """A matrix from entries that are sorted by row and column. Zeros stay stored."""
+    starts = np.concatenate([[0], np.cumsum(row_counts)]).astype(np.int32)
+    return sp.csr_array((values, columns, starts), shape=(len(row_counts), width))
 
 
 def pair_matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sp.csr_array:
@@ -33,12 +32,16 @@ def take_known(table: np.ndarray, rows: np.ndarray, default: float = 0) -> np.nd
     return taken
 
 
+def entries_of_rows(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of some rows' entries, given where every row starts, and how many each has."""
+    counts = np.where(rows == UNKNOWN, 0, starts[rows + 1] - starts[rows])
+    return np.arange(counts.sum()) + np.repeat(starts[rows] - (np.cumsum(counts) - counts), counts), counts
+
+
 def rows_or_empty(matrix: sp.csr_array, rows: np.ndarray) -> sp.csr_array:
     """`matrix[rows]`, with an empty row for `UNKNOWN`."""
-    counts = np.where(rows == UNKNOWN, 0, matrix.indptr[rows + 1] - matrix.indptr[rows])
-    starts = np.concatenate([[0], np.cumsum(counts)]).astype(np.int32)
-    entries = np.arange(starts[-1]) + np.repeat(matrix.indptr[rows] - starts[:-1], counts)
-    return sp.csr_array((matrix.data[entries], matrix.indices[entries], starts), shape=(len(rows), matrix.shape[1]))
+    entries, counts = entries_of_rows(matrix.indptr, rows)
+    return sorted_matrix(matrix.data[entries], counts, matrix.indices[entries], matrix.shape[1])
 
 
 def row_dots(left: np.ndarray, right: np.ndarray, left_rows: np.ndarray, right_rows: np.ndarray) -> np.ndarray:

@@ -1,53 +1,84 @@
-"""Ratings and trust links over shared ids."""
+"""Events and links over shared ids."""
 
 import dataclasses
 import functools
 import hashlib
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sp
 
-from trustjax.data.arrays import pair_keys, pair_matrix
+from trustjax.data.arrays import entries_of_rows, pair_keys, pair_matrix, rows_or_empty, sorted_matrix
+from trustjax.data.events import Events, Links, Pairs, take
 from trustjax.data.ids import UNKNOWN, Ids
 
-COLD_BELOW = 5  # a user or item with fewer training ratings is cold or unpopular
+COLD_BELOW = 5  # a user or item with fewer training pairs is cold or unpopular, as in both papers
+
+
+class Profiles(NamedTuple):
+    """Some users' own activity, a row each.
+
+    Attributes:
+        rows: Each one's row in the training data, or `UNKNOWN`.
+        pairs: Their events, as a data set whose users are positions in `rows`.
+        trustees, trusters, distrusted: [profiles, users] link weights, all positive.
+    """
+
+    rows: np.ndarray
+    pairs: "Dataset"
+    trustees: sp.csr_array
+    trusters: sp.csr_array
+    distrusted: sp.csr_array
+
+
+def _of_pairs(name: str) -> Any:
+    return property(lambda data: getattr(data._merged[0], name))
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Who rated what, and who trusts whom.
+    """Who took up or rated what, and who trusts whom.
 
     Attributes:
         users, items: The ids. Every other field refers to them by row.
-        user, item, rating: One entry for each rated pair, sorted by user and then item.
-        time: When each rating was given (NaN if unknown), or None.
-        trust: [users, users] link weights in (0, 1], from truster to trustee, or None.
-        unrated: [n, 2] pairs that a user met without rating. They are never fitted and never recommended.
+        events: Ratings and interactions, as recorded.
+        links: Trust and distrust, as recorded, or None.
         declared_scale: The lowest and highest possible rating, if the user stated them.
         full_trust: The weight, as the user wrote it, that counts as 1.
         name: Where the data came from.
         notes: What the reader found and left out.
+        whole: The data that a validation split cut this from. Batches are padded to it, to share compiled code.
+        user, item, rating, count, time, first_time: One entry for each pair, with repeats merged, sorted by user and
+            then item. `rating` is NaN for an interaction without one, and the times are None if there are none.
+        trust: [users, users] weights in (0, 1], from truster to trustee, or None.
     """
 
     users: Ids
     items: Ids
-    user: np.ndarray
-    item: np.ndarray
-    rating: np.ndarray
-    time: np.ndarray | None = None
-    trust: sp.csr_array | None = None
-    unrated: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((0, 2), np.int32))
+    events: Events
+    links: Links | None = None
     declared_scale: tuple[float, float] | None = None
     full_trust: float = 1.0
     name: str = ""
     notes: tuple[str, ...] = ()
+    whole: "Dataset | None" = None
+
+    user, item, rating = _of_pairs("user"), _of_pairs("item"), _of_pairs("rating")
+    count, time, first_time = _of_pairs("count"), _of_pairs("time"), _of_pairs("first_time")
+
+    @functools.cached_property
+    def _merged(self) -> tuple[Pairs, np.ndarray]:
+        return self.events.merged()
 
     def __len__(self) -> int:
-        return len(self.rating)
+        return len(self.user)
 
     def __repr__(self) -> str:
-        users, items = self.shape
-        return f"{self.name}: {len(self):,} ratings, {users:,} users, {items:,} items, {self.links.nnz:,} links"
+        kinds = {"ratings": len(self.rated), "interactions": np.count_nonzero(self.count)}
+        sizes = {kind: count for kind, count in kinds.items() if count}
+        sizes |= {"users": len(self.users), "items": len(self.items), "links": self.graph.nnz}
+        return f"{self.name}: {', '.join(f'{count:,} {kind}' for kind, count in sizes.items())}"
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -55,9 +86,75 @@ class Dataset:
         return len(self.users), len(self.items)
 
     @functools.cached_property
+    def fingerprint(self) -> str:
+        """A digest that changes with any id, event or link."""
+        ids = self.users.names.to_pylist(), self.items.names.to_pylist()
+        digest = hashlib.sha256(repr((ids, self.declared_scale)).encode())
+        for column in (*vars(self.events).values(), *(vars(self.links).values() if self.links else ())):
+            digest.update(np.ascontiguousarray(() if column is None else column, np.float64).data)
+        return digest.hexdigest()
+
+    # Pairs
+
+    @functools.cached_property
+    def user_counts(self) -> np.ndarray:
+        """How many items each user has."""
+        return np.bincount(self.user, minlength=len(self.users))
+
+    @functools.cached_property
+    def item_counts(self) -> np.ndarray:
+        """How many users each item has."""
+        return np.bincount(self.item, minlength=len(self.items))
+
+    def matrix(self, values: np.ndarray | None = None) -> sp.csr_array:
+        """[users, items], holding one of `values` (by default 1) for each pair. Zeros stay stored."""
+        values = np.ones(len(self), np.float32) if values is None else values
+        return sorted_matrix(values, self.user_counts, self.item, len(self.items))
+
+    @functools.cached_property
+    def seen(self) -> sp.csr_array:
+        """[users, items], true where the user has any event, even a blank rating. These are never recommended."""
+        return pair_matrix(self.events.user, self.events.item, self.shape)
+
+    @functools.cached_property
+    def liked(self) -> np.ndarray:
+        """Whether each pair was liked: rated `liked_from` or more, or taken up without a rating."""
+        return ~(self.rating < self.liked_from) if self.has_ratings else np.ones(len(self), bool)
+
+    @functools.cached_property
+    def timed(self) -> bool:
+        """Whether the times set a newest part apart. They do not if most are missing, or nearly all are the same."""
+        time = self.events.time
+        if time is None or not len(time) or np.isnan(time).mean() > 0.5:
+            return False
+        return bool(0.02 <= np.mean(time >= self.moment(0.8)) <= 0.8)
+
+    def moment(self, share: float) -> float:
+        """The time before which about `share` of the events lie, and at least one, unless all times are the same."""
+        time = np.asarray(self.events.time)
+        time = time[~np.isnan(time)]
+        later = time[time > time.min()]
+        return float(max(np.quantile(time, share, method="higher"), later.min() if len(later) else time[0]))
+
+    # Ratings
+
+    @functools.cached_property
+    def rated(self) -> "Dataset":
+        """The ratings alone, with all ids and links."""
+        if not self.events.count.any():
+            return self
+        events = take(self.events, self.events.count == 0)
+        return dataclasses.replace(self, events=events, whole=None if self.whole is None else self.whole.rated)
+
+    @property
+    def has_ratings(self) -> bool:
+        """Whether any pair has a rating."""
+        return len(self.rated) > 0
+
+    @functools.cached_property
     def scale(self) -> tuple[float, float]:
         """The lowest and highest rating: as declared, or else as seen."""
-        return self.declared_scale or (float(self.rating.min()), float(self.rating.max()))
+        return self.declared_scale or (float(self.rated.rating.min()), float(self.rated.rating.max()))
 
     @property
     def liked_from(self) -> float:
@@ -68,83 +165,119 @@ class Dataset:
     @functools.cached_property
     def spread(self) -> float:
         """The ratings' standard deviation, or 1 if they are all equal."""
-        return float(self.rating.std()) or 1.0
-
-    @functools.cached_property
-    def links(self) -> sp.csr_array:
-        """`trust`, or a graph without links if there is none."""
-        return sp.csr_array((len(self.users), len(self.users)), dtype=np.float32) if self.trust is None else self.trust
-
-    @functools.cached_property
-    def user_counts(self) -> np.ndarray:
-        """How many ratings each user gave."""
-        return np.bincount(self.user, minlength=len(self.users))
-
-    @functools.cached_property
-    def item_counts(self) -> np.ndarray:
-        """How many ratings each item received."""
-        return np.bincount(self.item, minlength=len(self.items))
-
-    @functools.cached_property
-    def active_users(self) -> np.ndarray:
-        """Whether each user has a rating or is at either end of a link."""
-        linked = np.diff(self.links.indptr) + np.bincount(self.links.indices, minlength=len(self.users))
-        return self.user_counts + linked > 0
+        return float(self.rated.rating.std()) or 1.0
 
     @functools.cached_property
     def user_means(self) -> np.ndarray:
         """Each user's mean rating, or the global mean for a user without ratings."""
-        totals = np.bincount(self.user, self.rating, len(self.users))
-        return np.where(self.user_counts > 0, totals / np.maximum(self.user_counts, 1), self.rating.mean())
+        rated = self.rated
+        totals = np.bincount(rated.user, rated.rating, len(self.users))
+        return np.where(rated.user_counts > 0, totals / np.maximum(rated.user_counts, 1), rated.rating.mean())
+
+    # Links
 
     @functools.cached_property
-    def seen(self) -> sp.csr_array:
-        """[users, items], true where the user rated or met the item."""
-        return self.matrix().astype(bool) + pair_matrix(self.unrated[:, 0], self.unrated[:, 1], self.shape)
+    def _newest_links(self) -> Links:
+        return (self.links or Links.of([], [])).merged()
+
+    def _signed(self, sign: int) -> sp.csr_array:
+        links = take(self._newest_links, sign * self._newest_links.weight > 0)
+        counts = np.bincount(links.truster, minlength=len(self.users))
+        return sorted_matrix(sign * links.weight, counts, links.trustee, len(self.users))
 
     @functools.cached_property
-    def fingerprint(self) -> str:
-        """A digest that changes with any id, rating, time or link."""
-        digest = hashlib.sha256(repr((self.users.names.to_pylist(), self.items.names.to_pylist(), self.scale)).encode())
-        links = self.links
-        for array in (
-            self.user,
-            self.item,
-            self.rating,
-            self.time,
-            self.unrated,
-            links.indptr,
-            links.indices,
-            links.data,
-        ):
-            digest.update(np.ascontiguousarray(() if array is None else array, np.float64).data)
-        return digest.hexdigest()
+    def graph(self) -> sp.csr_array:
+        """`trust`, or a graph without links if there is none."""
+        return self._signed(1)
 
-    def matrix(self, values: np.ndarray | None = None) -> sp.csr_array:
-        """[users, items], holding one of `values` (by default 1) for each rating. Zeros stay stored."""
-        values = np.ones(len(self), np.float32) if values is None else values
-        starts = np.concatenate([[0], np.cumsum(self.user_counts)]).astype(np.int32)
-        return sp.csr_array((values, self.item, starts), shape=self.shape)
+    @property
+    def trust(self) -> sp.csr_array | None:
+        return None if self.links is None else self.graph
+
+    @property
+    def link_time(self) -> np.ndarray | None:
+        """When each entry of `graph` was made, if links have times."""
+        links = self._newest_links
+        return None if links.time is None else links.time[links.weight > 0]
+
+    @functools.cached_property
+    def trusters(self) -> sp.csr_array:
+        """`graph` transposed: a row holds those who trust that user."""
+        return self.graph.T.tocsr()
+
+    @functools.cached_property
+    def distrust(self) -> sp.csr_array:
+        """[users, users] the sizes of the negative weights."""
+        return self._signed(-1)
+
+    @functools.cached_property
+    def active_users(self) -> np.ndarray:
+        """Whether each user has an item or is at either end of a link."""
+        linked = np.diff(self.graph.indptr) + np.bincount(self.graph.indices, minlength=len(self.users))
+        return self.user_counts + linked > 0
+
+    # Parts
 
     def select(self, keep: np.ndarray) -> "Dataset":
-        """The ratings where the mask `keep` is true, with all ids and links."""
-        time = None if self.time is None else self.time[keep]
-        return dataclasses.replace(
-            self, user=self.user[keep], item=self.item[keep], rating=self.rating[keep], time=time
+        """The pairs where the mask `keep` is true, with all ids, links and blank ratings."""
+        return dataclasses.replace(self, events=take(self.events, np.append(keep, True)[self._merged[1]]))
+
+    def before(self, moment: float) -> "Dataset":
+        """The events and links from before a time, with all ids. Those without a time stay."""
+        events, links = (
+            log if log is None or log.time is None else take(log, ~(log.time >= moment))  # type: ignore[type-var]
+            for log in (self.events, self.links)
         )
+        return dataclasses.replace(self, events=events, links=links)  # type: ignore[arg-type]
+
+    def without_times(self) -> "Dataset":
+        """The same pairs and links, as if nothing had a time. Of repeats, the newest still counts."""
+        links = self.links and dataclasses.replace(self.links, time=None)
+        return dataclasses.replace(self, events=dataclasses.replace(self.events, time=None), links=links)
 
     def with_trust(self, trust: sp.csr_array | None) -> "Dataset":
-        """The same ratings with another graph, or with none."""
-        return dataclasses.replace(self, trust=trust)
+        """The same events with another graph, or with none."""
+        entries = None if trust is None else trust.tocoo()
+        links = None if entries is None else Links.of(entries.row, entries.col, entries.data)
+        return dataclasses.replace(self, links=links)
+
+    def with_only(self, users: np.ndarray, items: np.ndarray) -> "Dataset":
+        """The users and items where the masks are true. The others' ids, events and links go, and rows close up."""
+        user_rows, item_rows = (np.cumsum(mask, dtype=np.int32) - 1 for mask in (users, items))
+        events = take(self.events, users[self.events.user] & items[self.events.item])
+        events = dataclasses.replace(events, user=user_rows[events.user], item=item_rows[events.item])
+        if links := self.links:
+            links = take(links, users[links.truster] & users[links.trustee])
+            links = dataclasses.replace(links, truster=user_rows[links.truster], trustee=user_rows[links.trustee])
+        ids = {"users": Ids(self.users.names.filter(users)), "items": Ids(self.items.names.filter(items))}
+        return dataclasses.replace(self, **ids, events=events, links=links, whole=None)  # type: ignore[arg-type]
 
     def rows_in(self, other: "Dataset") -> tuple[np.ndarray, np.ndarray]:
-        """Each rating's user and item as rows of `other`, or `UNKNOWN`."""
+        """Each pair's user and item as rows of `other`, or `UNKNOWN`."""
         users = self.user if self.users is other.users else other.users.find(self.users.names)[self.user]
         items = self.item if self.items is other.items else other.items.find(self.items.names)[self.item]
         return users, items
 
-    def without(self, other: "Dataset") -> "Dataset":
-        """The ratings whose pair is not rated in `other`."""
+    def also_in(self, other: "Dataset") -> np.ndarray:
+        """Whether `other` has each pair too."""
         users, items = other.rows_in(self)
         known = (users != UNKNOWN) & (items != UNKNOWN)
-        return self.select(~np.isin(pair_keys(self.user, self.item), pair_keys(users[known], items[known])))
+        return np.isin(pair_keys(self.user, self.item), pair_keys(users[known], items[known]))
+
+    def without(self, other: "Dataset") -> "Dataset":
+        """The pairs that `other` does not have."""
+        return self.select(~self.also_in(other))
+
+    @functools.cached_property
+    def _event_starts(self) -> np.ndarray:
+        return np.searchsorted(self.events.user, np.arange(len(self.users) + 1))
+
+    def profiles(self, rows: np.ndarray) -> Profiles:
+        """The activity of some users. After the first call, the time does not depend on the data's size."""
+        entries, counts = entries_of_rows(self._event_starts, rows)
+        positions = np.arange(len(rows), dtype=np.int32)
+        events = dataclasses.replace(take(self.events, entries), user=np.repeat(positions, counts))
+        pairs = Dataset(Ids(pa.nulls(len(rows))), self.items, events, None, self.scale if self.has_ratings else None)
+        return Profiles(
+            rows, pairs, *(rows_or_empty(each, rows) for each in (self.graph, self.trusters, self.distrust))
+        )

@@ -9,11 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import scipy.sparse as sp
 
 from trustjax.data import columns, values
-from trustjax.data.arrays import latest_of_each_pair
 from trustjax.data.dataset import Dataset
+from trustjax.data.events import Events, Links
 from trustjax.data.ids import Ids, as_text
 from trustjax.data.tables import Source, Table, is_path, read_table
 from trustjax.errors import EmptyError, require
@@ -144,7 +143,7 @@ def read_predictions(source: Source) -> Dataset:
     predicted = values.parse_numbers(table.cells["prediction"], "prediction", table.error)
     data = assemble(Entries(table.ids("user"), table.ids("item"), predicted), None, table.source)
     require(len(data), f"{table.source} holds no prediction")
-    require(len(data) + len(data.unrated) == len(predicted), f"{table.source} predicts some pair more than once")
+    require(data.seen.nnz == len(predicted), f"{table.source} predicts some pair more than once")
     return data
 
 
@@ -155,54 +154,36 @@ def read_ids(source: Source, kind: columns.Kind, options: ReadOptions, known: Co
 
 
 def assemble(ratings: Entries, links: Entries | None, name: str, options: ReadOptions = DEFAULT_OPTIONS) -> Dataset:
-    """Numbers the ids, keeps the newest of each repeated pair, and notes what it left out."""
+    """Numbers the ids, and notes the rows that will not count."""
     users = Ids.collect(ratings.first, *(links[:2] if links else ()))
     items = Ids.collect(ratings.second)
-    user, item = users.find(ratings.first), items.find(ratings.second)
-    kept = latest_of_each_pair(user, item, ratings.time)
-    blank = np.isnan(ratings.value[kept])
-    rated, unrated = kept[~blank], kept[blank]
-    notes = [*ratings.notes, *_left_out({"repeated ratings": len(user) - len(kept), "unrated rows": len(unrated)})]
-    trust, full_trust = None, 1.0
+    events = Events.of(users.find(ratings.first), items.find(ratings.second), ratings.value, time=ratings.time)
+    scale = options.scale and (float(options.scale[0]), float(options.scale[1]))
+    data = Dataset(users, items, events, None, scale, name=name)
+    pairs = data.seen.nnz
+    notes = [
+        *ratings.notes,
+        *_left_out({"repeated ratings": len(events.user) - pairs, "unrated rows": pairs - len(data)}),
+    ]
     if links:
-        trust, full_trust, left_out = link_matrix(links, users, undirected=options.undirected)
+        full_trust = float(np.nan_to_num(links.value)[np.asarray(pc.not_equal(*links[:2]))].max(initial=0)) or 1.0
+        numbered = number_links(links, users, full_trust, options.undirected)
+        data = dataclasses.replace(data, links=numbered, full_trust=full_trust)
+        newest, ways = numbered.merged().weight, 1 + options.undirected
+        left_out = {
+            "repeated links": (len(numbered.weight) - len(newest)) // ways,
+            "self-trust links": len(links.value) - len(numbered.weight) // ways,
+            "links with a zero, negative or blank weight": int((newest <= 0).sum()) // ways,
+        }
         notes += [*links.notes, *_left_out(left_out)]
-    return Dataset(
-        users,
-        items,
-        user[rated],
-        item[rated],
-        ratings.value[rated],
-        None if ratings.time is None else ratings.time[rated],
-        trust,
-        np.stack([user[unrated], item[unrated]], axis=1),
-        options.scale and (float(options.scale[0]), float(options.scale[1])),
-        full_trust,
-        name,
-        tuple(notes),
-    )
+    return dataclasses.replace(data, notes=tuple(notes))
 
 
-def link_matrix(
-    links: Entries, users: Ids, *, undirected: bool, full_trust: float | None = None
-) -> tuple[sp.csr_array, float, dict[str, int]]:
-    """Links as a matrix, the weight that counts as 1 (by default the largest), and the rows left out by reason."""
-    truster, trustee = users.find(links.first), users.find(links.second)
-    if undirected:
-        truster, trustee = np.minimum(truster, trustee), np.maximum(truster, trustee)
-    kept = latest_of_each_pair(truster, trustee, links.time)
-    truster, trustee, weight = truster[kept], trustee[kept], links.value[kept]
-    own = truster == trustee
-    usable = ~own & (weight > 0)
-    left_out = {
-        "repeated links": len(links.value) - len(kept),
-        "self-trust links": int(own.sum()),
-        "links with a zero, negative or blank weight": int((~own & ~usable).sum()),
-    }
-    full_trust = full_trust or float(weight[usable].max(initial=0)) or 1.0
-    weight = np.clip(weight[usable] / full_trust, 1e-12, 1).astype(np.float32)
-    trust = sp.csr_array((weight, (truster[usable], trustee[usable])), shape=(len(users), len(users)))
-    return (sp.csr_array(trust + trust.T) if undirected else trust), full_trust, left_out
+def number_links(links: Entries, users: Ids, full_trust: float, undirected: bool) -> Links:
+    """Links between rows of `users`, with `full_trust` as weight 1. A blank weight is 0."""
+    weight = np.nan_to_num(links.value) / full_trust
+    weight = np.sign(weight) * np.clip(np.abs(weight), 1e-12, 1)
+    return Links.of(users.find(links.first), users.find(links.second), weight, links.time, undirected=undirected)
 
 
 def _left_out(counts: dict[str, int]) -> list[str]:

@@ -1,57 +1,102 @@
-"""Ways to hold out ratings. None depends on the ratings' values or on the order of the input's rows."""
+"""Ways to hold out pairs. None depends on the ratings' values or on the order of the input's rows."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from trustjax.data.dataset import Dataset
+from trustjax.data.events import take
 from trustjax.errors import InputError, require
 
 
 class Split(NamedTuple):
-    """Ratings to learn from, and ratings to score on. If both were cut from one data set, that is `whole`."""
+    """Data to learn from, and pairs to score on. In a split by time, `cut` is the moment between them."""
 
     train: Dataset
     test: Dataset
-    whole: Dataset | None = None
+    cut: float | None = None
 
 
-def _split(data: Dataset, held_out: np.ndarray) -> Split:
-    return Split(data.select(~held_out), data.select(held_out), data)
+def _at_random(data: Dataset, held_out: np.ndarray) -> Split:
+    """Pairs held out at random lie in no future, so training sees no times and validates at random too."""
+    return Split(data.select(~held_out).without_times(), data.select(held_out))
 
 
 def each_fold(data: Dataset, folds: int, seed: int) -> Iterator[Split]:
-    """Random folds of equal size, made one at a time. There are never more folds than ratings."""
+    """Random folds of equal size, made one at a time. There are never more folds than pairs."""
     fold = np.random.default_rng(seed).permutation(len(data)) % folds
-    return (_split(data, fold == number) for number in range(min(folds, len(data))))
+    return (_at_random(data, fold == number) for number in range(min(folds, len(data))))
 
 
 def k_folds(data: Dataset, folds: int = 5, *, seed: int = 0) -> list[Split]:
-    """Splits in which each rating is tested exactly once."""
-    require(2 <= folds <= len(data), f"folds must be from 2 to the number of ratings, {len(data)}")
+    """Splits in which each pair is tested exactly once."""
+    require(2 <= folds <= len(data), f"folds must be from 2 to the number of ratings or interactions, {len(data)}")
     return list(each_fold(data, folds, seed))
 
 
 def random_split(data: Dataset, test_share: float = 0.2, *, seed: int = 0) -> Split:
-    """Holds out a random share of the ratings, and at least one."""
-    require(0 < test_share < 1 and len(data) > 1, "a split needs two ratings and a test share between 0 and 1")
+    """Holds out a random share of the pairs, and at least one."""
+    require(0 < test_share < 1 and len(data) > 1, "a split needs two pairs and a test share between 0 and 1")
     count = np.clip(round(test_share * len(data)), 1, len(data) - 1)
-    return _split(data, np.random.default_rng(seed).permutation(len(data)) < count)
+    return _at_random(data, np.random.default_rng(seed).permutation(len(data)) < count)
+
+
+def cut_at(data: Dataset, start: float, stop: float = np.inf) -> Split:
+    """Everything before `start`, and the pairs that are new from then until `stop`. Both sides keep all ids.
+
+    Repeats are merged after the cut, so nothing later changes an earlier rating or count. A pair that training
+    has is tested only if its first rating comes after the cut.
+    """
+    time = np.asarray(data.events.time)
+    train = data.before(start)
+    test = dataclasses.replace(data, events=take(data.events, (time >= start) & (time < stop)))
+    repeats = np.where(np.isnan(test.rating), test.also_in(train), test.also_in(train.rated))
+    return Split(train, test.select(~repeats), start)
 
 
 def time_split(data: Dataset, test_share: float = 0.2) -> Split:
-    """Holds out the newest ratings. Ratings given at one moment stay together; links are not split."""
-    if data.time is None:
-        raise InputError("a split by time needs a time column in the ratings; name it with --ratings_columns")
-    require(not np.isnan(data.time).any(), f"cannot split by time: {np.isnan(data.time).sum()} ratings have no time")
-    moments = np.unique(data.time)
-    require(len(moments) > 1, "cannot split by time: all ratings have the same time")
-    return _split(data, data.time >= max(np.quantile(data.time, 1 - test_share, method="higher"), moments[1]))
+    """Holds out the newest events, and the links made since. Events at one moment stay together."""
+    return time_splits(data, 1, test_share)[0]
+
+
+def time_splits(data: Dataset, folds: int, test_share: float | None = None) -> list[Split]:
+    """Rolling cut-offs: each split trains on all that is older, and tests on what comes before the next cut-off.
+
+    The tested periods are the newest, and each has `test_share` of the events: by default a fifth, or less if
+    they would together take over half. Training does not know the users and items that appear after its cut.
+    """
+    time = data.events.time
+    if time is None:
+        raise InputError(
+            "a split by time needs a time column; name it with --ratings_columns or --interactions_columns"
+        )
+    require(not np.isnan(time).any(), f"cannot split by time: {np.isnan(time).sum()} rows have no time")
+    require(np.ptp(time) > 0, "cannot split by time: all rows have the same time")
+    share = min(0.2, 0.5 / max(folds, 1)) if test_share is None else test_share
+    require(folds >= 1 and 0 < folds * share < 1, "the tested periods must hold a share between 0 and 1")
+    cuts = [*(data.moment(1 - share * (folds - fold)) for fold in range(folds)), np.inf]
+    require(len(set(cuts)) == len(cuts), f"there are too few distinct times for {folds} cut-offs")
+    splits = [cut_at(data, *cuts[fold : fold + 2]) for fold in range(folds)]
+    require(all(len(split.test) for split in splits), "cannot split by time: the newest rows only repeat older pairs")
+    return [split._replace(train=_with_only_used_ids(split.train)) for split in splits]
+
+
+def _with_only_used_ids(data: Dataset) -> Dataset:
+    ends = (data.links.truster, data.links.trustee) if data.links else ()
+    users = np.bincount(np.concatenate([data.events.user, *ends]), minlength=len(data.users))
+    return data.with_only(users > 0, np.bincount(data.events.item, minlength=len(data.items)) > 0)
 
 
 def given_split(train: Dataset, test: Dataset) -> Split:
-    """A split from two data sets. A pair that is in both is left out of training."""
+    """A split from two data sets. A pair that is in both is left out of training.
+
+    If both have times and most of the test is no later than training, it is not the future, and training's times
+    are ignored.
+    """
     rest = train.without(test)
-    require(len(rest), "every training rating is also in the test ratings")
+    require(len(rest), "every training pair is also in the test data")
+    if rest.timed and test.time is not None and np.median(test.time) < rest.moment(0.9):
+        rest = rest.without_times()
     return Split(rest, test)

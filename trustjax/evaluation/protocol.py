@@ -95,7 +95,7 @@ def describe_fold(split: Split, most_lists: int, seed: int) -> Fold:
     listed = np.sort(np.random.default_rng(seed).permutation(with_relevant)[:most_lists])
     cold = take_known(train.user_counts, train.users.find(test.users.names)[listed]) < COLD_BELOW
     counts = take_known(train.user_counts, users), take_known(train.item_counts, items)
-    return Fold(split, *counts, take_known(np.diff(train.links.indptr), users), listed, cold)
+    return Fold(split, *counts, take_known(np.diff(train.graph.indptr), users), listed, cold)
 
 
 def fit_and_score(config: Config, fold: Fold, number: int, seed: int, *, top: int, **options: Any) -> Outcome:

@@ -42,9 +42,9 @@ def trust_check(models: Models, splits: Splits, *, seed: int = 0, **options: Any
         "no graph": lambda links: sp.csr_array(links.shape, dtype=links.dtype),
     }
     for name, control in controls.items():
-        graphs = {id(split.train.links): split.train.links for split in splits}  # folds share their graph
+        graphs = {id(split.train.graph): split.train.graph for split in splits}  # folds share their graph
         graphs = {key: control(links) for key, links in graphs.items()}
-        changed = [split._replace(train=split.train.with_trust(graphs[id(split.train.links)])) for split in splits]
+        changed = [split._replace(train=split.train.with_trust(graphs[id(split.train.graph)])) for split in splits]
         found = evaluate(social, changed, seed=seed, **options).outcomes
         outcomes |= {f"{label} ({name})": found[label] for label in social}
     evaluation = dataclasses.replace(real, outcomes=outcomes)

@@ -83,7 +83,7 @@ def make_batch(
         room: The data of which `data` is a part. Batches that are padded to one `room` share compiled code.
         dtype: float32, or float64 if JAX has it enabled.
     """
-    trust = data.links if trust is None else trust
+    trust = data.graph if trust is None else trust
     trustee_counts = np.diff(trust.indptr)
     truster_counts = np.bincount(trust.indices, minlength=len(data.users))
     if influence is None:

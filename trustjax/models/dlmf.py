@@ -75,7 +75,7 @@ class DLMF(CountPenalised):
             users if self.similarity in ("own", self.initialiser) else self._codes(self.similarity, data, run, room)[0]
         )
         with run.phase("trust degrees"):
-            degrees = trust_degrees(data.links, similar)
+            degrees = trust_degrees(data.graph, similar)
         with run.phase("trust cliques"):
             options: dict[str, Any] = {"rounds": self.clique_rounds, "prob": self.clique_prob, "seed": run.seed}
             cliques = trust_cliques(degrees, self.clique_size, weighted=self.cliques == "trust", **options)

@@ -116,7 +116,7 @@ class FactorModel(Searched):
         @functools.lru_cache(maxsize=1)
         def prepared(config: FactorModel) -> tuple[Params, Batch, Biases]:
             # Padded to the whole data, so that the final fit needs no compiling.
-            params, batch = config.build(split.train, run, split.whole)
+            params, batch = config.build(split.train, run, split.train.whole)
             return params, devices.place(batch, run.mesh), config.biases(split.train)
 
         def try_together(shared: FactorModel, group: Sequence[dict[str, Any]]) -> list[Trial]:

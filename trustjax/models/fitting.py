@@ -99,6 +99,7 @@ def _choose(
     points = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())] if grid else []
     points = [{name: getattr(config.replace(**point), name) for name in point} for point in points]
     split = random_split(data, float(np.clip(10_000 / len(data), 0.1, 0.2)), seed=run.seed)
+    split = split._replace(train=dataclasses.replace(split.train, whole=data))
     trials: list[Trial] = []
     validation = {}
     if isinstance(config, Bias):  # the biases are cheap to tune, so they go first and alone

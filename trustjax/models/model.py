@@ -150,9 +150,7 @@ class Model:
     def save(self, path: PathLike) -> None:
         """Writes the model, atomically. The file holds the users' ids, ratings and links."""
         content = {name: getattr(self, name) for name in _SAVED}
-        storage.write(
-            path, content | {"data": dataclasses.replace(self.data, time=None, name="training data", notes=())}
-        )
+        storage.write(path, content | {"data": dataclasses.replace(self.data, name="training data", notes=())})
 
     def _rows(self, users: pa.Array, items: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         return self.data.users.find(users), self.data.items.find(items)

@@ -107,7 +107,7 @@ class Walks(_Partial):
     def _network(self, data: Dataset) -> Network:
         def build() -> Network:
             values = data.matrix(data.rating - self._centres(data, data.user))
-            return Network(rows_of(data.links), rows_of(data.links.T), rows_of(values.T))
+            return Network(rows_of(data.graph), rows_of(data.graph.T), rows_of(values.T))
 
         return self.derived(data, "network", build)
 

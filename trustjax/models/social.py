@@ -77,7 +77,7 @@ class _Social(PMF):
 
     def graphs(self, data: Dataset) -> dict[str, Any]:
         """The graphs that the loss reads."""
-        return {"influence": normalise_rows(data.links)}
+        return {"influence": normalise_rows(data.graph)}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -159,7 +159,7 @@ class SoReg(_Social):
         return social.soreg_loss
 
     def graphs(self, data: Dataset) -> dict[str, Any]:
-        return {"trust": with_values(data.links, (1 + pearson(data.matrix(data.rating), data.links).data) / 2)}
+        return {"trust": with_values(data.graph, (1 + pearson(data.matrix(data.rating), data.graph).data) / 2)}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -21,6 +21,8 @@ VERSION = importlib.metadata.version("trustjax")
 # The only types that a file can name. These tags and the types' field names are part of the format.
 _TYPES = {
     "dataset": "data.dataset:Dataset",
+    "events": "data.events:Events",
+    "links": "data.events:Links",
     "biases": "models.biases:Biases",
     "popularity": "models.biases:Popularity",
     "tables": "models.tables:Tables",

@@ -101,7 +101,7 @@ class SoTPSVD(TrustSVD):
 
         with run.phase("trust propagation"):
             trust = propagate_trust(
-                data.links, self.hops, attenuation=self.attenuation, keep=self.keep, normalise=self.normalise
+                data.graph, self.hops, attenuation=self.attenuation, keep=self.keep, normalise=self.normalise
             )
         influence = scale_rows(trust, np.sqrt(trust.power(2).sum(axis=1))) if self.normalise else None
         batch = self.batch(data, room, trust=trust, influence=influence)

@@ -21,7 +21,7 @@ def statistics(lab: Lab) -> list[Row]:
         "raters": raters,
         "items": len(data.items),
         "ratings": len(data),
-        "links": data.links.nnz,
+        "links": data.graph.nnz,
     }
     cold = np.count_nonzero(data.user_counts < COLD_BELOW)
     return [counts | {"cold_users": cold, "percent_rated": 100 * len(data) / raters / len(data.items)}]

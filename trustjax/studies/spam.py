@@ -48,7 +48,7 @@ def spam(lab: Lab) -> list[Row]:
 
 def _attacked(data: Dataset, count: int, opinions: dict[int, float]) -> Dataset:
     fakes = [f"fake account {number}" for number in range(count)]
-    trusted = data.users.names.take(np.argsort(-data.links.sum(axis=0), kind="stable")[:_FILLERS]).to_pylist()
+    trusted = data.users.names.take(np.argsort(-data.graph.sum(axis=0), kind="stable")[:_FILLERS]).to_pylist()
     ratings = [(fake, data.items.names[item].as_py(), rating) for fake in fakes for item, rating in opinions.items()]
     trust = [(fake, user) for fake in fakes for user in trusted]
     return merge_activity(data, ratings, trust, DEFAULT_OPTIONS)[0]

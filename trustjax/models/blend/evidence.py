@@ -36,7 +36,7 @@ class Evidence:
     def gather(cls, data: Dataset, posterior: Posterior, levels: Levels) -> "Evidence":
         """Summarises `data`."""
         users, items = posterior.users, posterior.items
-        residuals, links = _residuals(data, posterior), padded(data.links)
+        residuals, links = _residuals(data, posterior), padded(data.graph)
         ratings = padded(data.matrix(posterior.standardise(data.rating)))
         social = np.log1p(
             [np.diff(links.indptr), np.bincount(links.indices, minlength=links.shape[0])], dtype=np.float32
@@ -80,7 +80,7 @@ class Evidence:
 
 def find_crowds(data: Dataset) -> tuple[Rows, ...]:
     """Each user's trustees and trusters."""
-    return (rows_of(data.links), rows_of(data.links.T)) if data.links.nnz else ()
+    return (rows_of(data.graph), rows_of(data.graph.T)) if data.graph.nnz else ()
 
 
 def find_opinions(data: Dataset, posterior: Posterior, crowds: tuple[Rows, ...]) -> Opinions:

@@ -27,7 +27,7 @@ class Walker:
         ratings = data.matrix(((data.rating - data.rating.mean()) / data.spread).astype(np.float32))
         likes = np.bincount(data.item, data.rating >= data.liked_from, len(data.items))
         self.graph = walks.make_graph(data, ratings, likes)
-        self.own = ratings, data.links, data.links.T.tocsr()
+        self.own = ratings, data.graph, data.graph.T.tocsr()
         self._log_counts = np.log1p(data.item_counts, dtype=np.float32)
 
         def over_raters(values: np.ndarray) -> np.ndarray:

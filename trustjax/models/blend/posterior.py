@@ -171,7 +171,7 @@ def grown(table: np.ndarray, count: int) -> np.ndarray:
 
 def ties_of(data: Dataset) -> sp.csr_array:
     """The links in both directions."""
-    return padded(sp.csr_array(data.links + data.links.T))
+    return padded(sp.csr_array(data.graph + data.graph.T))
 
 
 def _without_row_means(matrix: sp.csr_array) -> sp.csr_array:

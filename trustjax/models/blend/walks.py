@@ -47,7 +47,7 @@ def make_graph(data: Dataset, ratings: sp.csr_array, likes: np.ndarray) -> Graph
     return Graph(
         rows_of(ratings),
         rows_of(ratings.T),
-        rows_of(with_values(sp.csr_array(data.links + data.links.T), 1)),
+        rows_of(with_values(sp.csr_array(data.graph + data.graph.T), 1)),
         (data.user_counts + 5).astype(np.float32) ** np.float32(-_RATER_POWER),
         ((likes + 0.5) / (data.item_counts + 1)).astype(np.float32),
         np.argsort(-likes, kind="stable").astype(np.int32),

@@ -1,6 +1,8 @@
-"""The error that a user's mistake raises."""
+"""What the user is told: notices, and the error that a mistake raises."""
 
+import contextlib
 import importlib
+import sys
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -11,6 +13,13 @@ class InputError(ValueError):
 
 class EmptyError(InputError):
     """A file or table without any row of data."""
+
+
+def notice(text: str) -> None:
+    """Writes a line to standard error. If that is closed, full or has lost its reader, the work goes on without it."""
+    if sys.stderr is not None:  # or `print` would write among the results
+        with contextlib.suppress(OSError, ValueError):
+            print(text, file=sys.stderr, flush=True)
 
 
 def require(condition: object, message: str) -> None:

@@ -1,8 +1,11 @@
-"""Writing files so that a crash never leaves half of one."""
+"""Writing files so that a crash never leaves half of one, and nobody gains access to one that is replaced."""
 
 import contextlib
+import io
 import os
+import re
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,51 +13,135 @@ from typing import BinaryIO
 
 from trustjax.errors import require
 
+if sys.platform != "win32":
+    import fcntl
+
 PathLike = str | os.PathLike[str]
+
+_DRAFT = ".trustjax-{}.part"
+_MOST_LINKS = 40  # in one path, on Linux
 
 
 def check_writable(path: PathLike) -> None:
     """Fails now if `replacing(path)` would fail after a long job."""
-    target = Path(path)
+    target = _local(path)
     require(not target.is_dir() and not str(path).endswith(os.sep), f"cannot write {path}: it is a folder")
     require(target.parent.is_dir(), f"cannot write {path}: the folder {target.parent} does not exist")
-    if not _is_stream(target):
-        probe = _draft_beside(target.resolve())
-        probe.touch()
-        probe.unlink()
+    if (number := descriptor(path)) is not None:
+        with _blaming(path):
+            os.write(number, b"")
+    elif not _is_stream(target):
+        with _draft(path, 0o600):
+            pass
 
 
 @contextlib.contextmanager
-def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """Yields a new file that takes the place of `path` only once it is whole and on disk."""
-    if _is_stream(Path(path)):
-        with open(path, "wb") as stream:
-            yield stream
+def replacing(path: PathLike, *, private: bool = False) -> Iterator[BinaryIO]:
+    """Yields a new file that takes the place of `path` only once it is whole and on disk.
+
+    A file that is replaced keeps its permissions and, where the system allows, its owner and group. A new one that is
+    `private` is open to its owner alone. A device, a pipe or a name such as /dev/stdout is written to, not replaced.
+    """
+    number, target = descriptor(path), Path(os.path.realpath(path))
+    if number is not None or _is_stream(Path(path)):
+        # Writers may seek back, which a pipe refuses and a file opened by `>>` ignores.
+        yield (content := io.BytesIO())
+        with open(path if number is None else os.dup(number), "wb") as stream:
+            stream.write(content.getbuffer())
         return
-    target = Path(path).resolve()
-    draft = _draft_beside(target)
-    try:
-        with open(draft, "xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)  # a private file stays private
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
+    exists = target.exists()
+    with _draft(path, 0o600 if private or exists else 0o666) as file:
+        if exists:
+            _copy_access(target, file.name)
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+        if sys.platform == "win32":  # which moves no open file
+            file.close()
+        os.replace(file.name, target)
 
 
-def write_text(path: PathLike, text: str) -> None:
+def write_text(path: PathLike, text: str, *, private: bool = False) -> None:
     """Replaces `path` with UTF-8 text."""
-    with replacing(path) as file:
+    with replacing(path, private=private) as file:
         file.write(text.encode())
 
 
+def make_folder(path: PathLike, *, private: bool = False) -> Path:
+    """Makes a folder unless it exists. A new one that is `private` is open to its owner alone."""
+    folder = _local(path)
+    folder.mkdir(0o700 if private else 0o777, parents=True, exist_ok=True)
+    return folder
+
+
+def descriptor(path: PathLike) -> int | None:
+    """The open file that a name such as /dev/stdout or /dev/fd/3 stands for. Opening the name would truncate it."""
+    link = Path(path)
+    for _ in range(_MOST_LINKS):
+        if link.name.isdecimal() and os.path.realpath(link.parent) == os.path.realpath("/dev/fd"):
+            return int(link.name)
+        if not link.is_symlink():
+            break
+        link = link.parent / link.readlink()
+    return None
+
+
+def _local(path: PathLike) -> Path:
+    """`Path` would take gs://bucket for a folder called `gs:`."""
+    is_url = re.match(r"[a-zA-Z][\w+.-]+:[/\\]", os.fspath(path))
+    require(not is_url, f"cannot write to {path}: name a path on a local or mounted disk, not a URL")
+    return Path(path)
+
+
 def _is_stream(path: Path) -> bool:
-    """Devices and pipes, such as /dev/null, are written to and never replaced."""
-    return path.is_char_device() or path.is_fifo()
+    return path.exists() and not path.is_file()
 
 
-def _draft_beside(target: Path) -> Path:
-    return target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.part")
+@contextlib.contextmanager
+def _blaming(path: PathLike) -> Iterator[None]:
+    """Makes an error name the path that the user gave."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+
+
+@contextlib.contextmanager
+def _draft(path: PathLike, mode: int) -> Iterator[BinaryIO]:
+    """A new file beside `path`, removed afterwards. It is locked meanwhile, so an unlocked one was left by a kill."""
+    folder = Path(os.path.realpath(path)).parent
+    for other in folder.glob(_DRAFT.format("*")):
+        with contextlib.suppress(OSError):
+            _remove_if_abandoned(other)
+    with contextlib.ExitStack() as stack:
+        while True:
+            draft = folder / _DRAFT.format(uuid.uuid4().hex)
+            with _blaming(path):
+                file = open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
+            stack.callback(draft.unlink, missing_ok=True)
+            stack.enter_context(file)
+            if sys.platform != "win32":
+                with contextlib.suppress(OSError):  # a file system without locks keeps its abandoned drafts
+                    fcntl.flock(file, fcntl.LOCK_EX)
+            if draft.exists():  # another writer may have removed it in the instant before it was locked
+                break
+        yield file
+
+
+def _remove_if_abandoned(draft: Path) -> None:
+    if sys.platform == "win32":
+        draft.unlink()  # fails while its writer has it open
+    else:
+        with open(draft, "r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            draft.unlink()
+
+
+def _copy_access(source: Path, copy: str) -> None:
+    if sys.platform != "win32":
+        status = source.stat()
+        for owner in (-1, status.st_uid):  # a member may set the group, but only root the owner
+            with contextlib.suppress(OSError):
+                os.chown(copy, owner, status.st_gid)
+    shutil.copystat(source, copy)  # the mode and any access control list
+    os.utime(copy)

@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 import functools
 import os
+import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,10 +12,33 @@ import numba
 import numpy as np
 import scipy.sparse as sp
 import threadpoolctl
+from numba.core.caching import FunctionCache
 
 T = TypeVar("T")
 
-kernel: Callable[[Callable[..., Any]], Callable[..., Any]] = numba.njit(cache=True, nogil=True, error_model="numpy")
+
+class _OptionalCache(FunctionCache):
+    """Numba's cache raises if a file is cut off or the disk is full. Here that only costs a compilation."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            return super().load_overload(*arguments)
+        except Exception:  # unpickling a damaged file can raise anything
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        with contextlib.suppress(Exception):
+            super().save_overload(*arguments)
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compiles a loop that runs without the GIL, and keeps the code on disk where it can."""
+    compiled: Any = numba.njit(function, nogil=True, error_model="numpy")
+    with contextlib.suppress(RuntimeError, OSError):  # no folder is writable
+        compiled._cache = _OptionalCache(function)  # what `cache=True` does, with Numba's own class
+    return compiled
 
 
 class Rows(NamedTuple):
@@ -38,12 +62,32 @@ def indices(values: np.ndarray) -> np.ndarray:
     return np.require(values, np.int32, ["C", "W"])
 
 
-def one_blas_thread() -> contextlib.AbstractContextManager[object]:
-    """BLAS threads keep spinning after each product, which would halve the speed of our own threads."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+class _BlasLimit:
+    """The limit is the whole process's, so the first thread to enter sets it and the last to leave lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._holders, self._limit = threading.Lock(), 0, contextlib.ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+            self._holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limit.close()
 
 
 _thread_pools = functools.cache(threadpoolctl.ThreadpoolController)
+_blas_limit = _BlasLimit()
+
+
+def one_blas_thread() -> contextlib.AbstractContextManager[object]:
+    """BLAS threads keep spinning after each product, which would halve the speed of our own threads."""
+    return _blas_limit
 
 
 def in_chunks(work: Callable[[int, int], T], count: int, size: int) -> list[T]:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from trustjax.errors import import_extra, require
-from trustjax.files import PathLike, write_text
+from trustjax.files import PathLike, make_folder, write_text
 
 _STAMP = "trustjax-fit.txt"
 
@@ -43,13 +43,12 @@ class Checkpoints:
 
     def __init__(self, folder: PathLike, identity: str) -> None:
         self._orbax = import_extra("orbax.checkpoint", "checkpoint")
-        self._folder = Path(folder).resolve()
+        self._folder = make_folder(folder, private=True).resolve()
         self._position = [0]
-        self._folder.mkdir(parents=True, exist_ok=True)
         stamp = self._folder / _STAMP
         if not stamp.exists():
             require(not self._slot_folders(), f"{folder} holds checkpoints of an unknown fit; name another folder")
-            write_text(stamp, identity)
+            write_text(stamp, identity, private=True)
         require(
             stamp.read_text("utf-8") == identity,
             f"{folder} holds a checkpoint from other data or settings; delete it or name another folder",
@@ -59,7 +58,7 @@ class Checkpoints:
     def next_slot(self) -> Iterator[Slot]:
         """The slot of the next piece of work."""
         self._position[-1] += 1
-        folder = self._folder / f"piece-{'-'.join(map(str, self._position))}"
+        folder = make_folder(self._folder / f"piece-{'-'.join(map(str, self._position))}", private=True)
         options = self._orbax.CheckpointManagerOptions(
             max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
         )
@@ -77,6 +76,7 @@ class Checkpoints:
 
         jax.experimental.multihost_utils.sync_global_devices("fit finished")
         if jax.process_index() == 0:
-            for path in self._slot_folders():
-                shutil.rmtree(path)
+            # Each goes under a name that no work has, or a kill could leave half a checkpoint to be restored.
+            for path in sorted(self._slot_folders()):
+                shutil.rmtree(path.rename(self._folder / "piece-0"))
             (self._folder / _STAMP).unlink()

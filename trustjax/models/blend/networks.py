@@ -1,0 +1,70 @@
+"""The network of the rater and the ranker, applied in NumPy so that serving needs no compiling."""
+
+import dataclasses
+import itertools
+from collections.abc import Mapping
+from typing import Annotated
+
+import numpy as np
+
+# Arrays by name, which broadcast against each other.
+Features = Mapping[str, np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True)
+class Layer:
+    """values @ kernel + bias."""
+
+    kernel: Annotated[np.ndarray, "inputs outputs"]
+    bias: Annotated[np.ndarray, "outputs"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Network:
+    """Dense layers with ReLU between them, on named features that are standardised and clipped.
+
+    Attributes:
+        names: The features that it reads. Others are ignored, so a new feature does not disturb a saved network.
+        centre, spread: Each feature's mean and standard deviation in training.
+        layers: The weights.
+        limit: Where standardised features are clipped, so that a user unlike any in training gets no wild answer.
+    """
+
+    names: tuple[str, ...]
+    centre: Annotated[np.ndarray, "features"]
+    spread: Annotated[np.ndarray, "features"]
+    layers: tuple[Layer, ...]
+    limit: float = 5.0
+
+    def __post_init__(self) -> None:
+        widths = [len(self.names), *(len(layer.bias) for layer in self.layers)]
+        if not self.layers or [layer.kernel.shape for layer in self.layers] != list(itertools.pairwise(widths)):
+            raise ValueError("the network's layers do not fit each other")
+        if not len(self.names) == len(self.centre) == np.count_nonzero(self.spread > 0):
+            raise ValueError("each of the network's features needs a centre and a positive spread")
+
+    def inputs(self, features: Features) -> np.ndarray:
+        """[..., names] standardised features."""
+        shape = np.broadcast_shapes(*{values.shape for values in features.values()})
+        inputs = np.empty((len(self.names), *shape), np.float32)
+        for row, name in zip(inputs, self.names, strict=True):
+            row[...] = features[name]
+        inputs = np.moveaxis(inputs, 0, -1)
+        inputs -= self.centre
+        inputs /= self.spread
+        return np.clip(inputs, -self.limit, self.limit, out=inputs)
+
+    def __call__(self, features: Features) -> np.ndarray:
+        """[..., outputs] corrections to the logits."""
+        inputs = self.inputs(features)
+        values = inputs.reshape(int(np.prod(inputs.shape[:-1])), len(self.names))
+        for number, layer in enumerate(self.layers):
+            values = (np.maximum(values, 0, out=values) if number else values) @ layer.kernel
+            values += layer.bias
+        return values.reshape(*inputs.shape[:-1], values.shape[1])
+
+    @classmethod
+    def zero(cls, outputs: int) -> "Network":
+        """The network that reads nothing and corrects nothing."""
+        nothing = np.zeros(0, np.float32)
+        return cls((), nothing, nothing, (Layer(np.zeros((0, outputs), np.float32), np.zeros(outputs, np.float32)),))

@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from trustjax import linalg
+from trustjax.data.ids import UNKNOWN
+from trustjax.graph.spectral import spectral_filter
+from trustjax.linalg import normalised, truncated_svd
+
+
+def random_matrix(height, width, density, seed):
+    return (np.random.default_rng(seed).random((height, width)) < density).astype(float)
+
+
+def dense_normalised(matrix, damping):
+    return matrix / np.sqrt(np.outer(matrix.sum(1) + damping, matrix.sum(0) + damping))
+
+
+def test_normalising_divides_by_damped_degrees_and_allows_empty_rows():
+    matrix = sp.csr_array([[1, 3, 0], [0, 0, 0], [0, 1, 0]])
+    np.testing.assert_allclose(normalised(matrix).toarray(), [[1 / 2, 3 / 4, 0], [0, 0, 0], [0, 1 / 2, 0]], rtol=1e-6)
+    np.testing.assert_allclose(normalised(matrix, 5).toarray(), dense_normalised(matrix.toarray(), 5), rtol=1e-6)
+
+
+SMALL = {
+    "full": np.random.default_rng(0).random((6, 9)),
+    "rank one": np.ones((6, 9)),
+    "repeated and empty rows": random_matrix(3, 9, 0.5, 1)[[0, 0, 1, 2, 2, 2]] * np.arange(6)[:, None],
+    "equal values": np.eye(6, 9),
+    "values thirty times apart": np.eye(6, 9) * np.geomspace(1, 1 / 30, 6)[:, None],
+    "empty": np.zeros((6, 9)),
+    "tall": random_matrix(9, 4, 0.6, 2),
+}
+
+
+@pytest.mark.parametrize("name", SMALL)
+def test_a_small_matrix_is_decomposed_exactly(name):
+    matrix = SMALL[name]
+    expected = np.linalg.svd(matrix, compute_uv=False)
+    for seed in range(20):
+        left, values, right = truncated_svd([sp.csr_array(matrix)], 128, seed=seed, room=[54])
+        np.testing.assert_allclose(values, expected, atol=1e-3)
+        np.testing.assert_allclose(left * values @ right.T, matrix, atol=1e-3)
+        for vectors in (left, right):
+            np.testing.assert_allclose(vectors.T @ vectors, np.diag(expected > 1e-6), atol=1e-2)
+
+
+def test_a_product_converges_to_its_leading_vectors_and_any_round_projects_exactly():
+    first, second = random_matrix(60, 50, 0.1, 0), random_matrix(50, 80, 0.1, 1)
+    factors, product = [sp.csr_array(first), sp.csr_array(second)], first @ second
+    u, s, vt = np.linalg.svd(product)
+    left, values, right = truncated_svd(factors, 8, rounds=200)
+    np.testing.assert_allclose(left * values @ right.T, u[:, :8] * s[:8] @ vt[:8], atol=1e-3)
+    left, values, right = rough = truncated_svd(factors, 8, rounds=1)
+    assert values[-1] < 0.99 * s[7]
+    np.testing.assert_allclose(product @ right, left * values, atol=1e-3)
+    np.testing.assert_allclose(right.T @ right, np.eye(8), atol=1e-3)
+    np.testing.assert_array_equal(truncated_svd(factors, 8, rounds=1).right, rough.right)
+
+
+def test_matrices_with_one_room_share_compiled_code():
+    truncated_svd([sp.csr_array(SMALL["full"])], 6, room=[54])
+    compiled = linalg._subspace_iteration._cache_size()
+    truncated_svd([sp.csr_array(SMALL["equal values"])], 6, rounds=5, room=[54])
+    assert linalg._subspace_iteration._cache_size() == compiled
+
+
+@pytest.mark.parametrize("density", [0, 0.1])
+def test_the_filter_is_its_formula_and_projects_each_user_onto_their_own_vector(density):
+    counts = random_matrix(30, 40, 0.15, 0) * np.arange(1, 41) / 20
+    links = random_matrix(30, 30, density, 1) * (1 - np.eye(30)) * 0.8
+    matrix = dense_normalised(counts, 4)
+    if density:
+        graph = dense_normalised(links + np.eye(30), 4)
+        matrix = (np.eye(30) + 0.7 * graph) @ np.hstack([matrix, 0.4 * graph])
+    u, s, vt = np.linalg.svd(matrix)
+    counts, links = sp.csr_array(counts), sp.csr_array(links)
+    user, fitted = spectral_filter(counts, links, rank=5, smoothing=0.7, damping=4, link_weight=0.4, rounds=400)
+    np.testing.assert_allclose(user @ fitted.item.T, u[:, :5] * s[:5] @ vt[:5, :40], atol=1e-4)
+    np.testing.assert_allclose(fitted.project(np.arange(30), counts, links), user, atol=1e-5)
+
+    rows, some = np.array([3, UNKNOWN, 31]), np.array([3, 4, 5])
+    counts.resize((30, 42))
+    links.resize((30, 32))
+    grown = fitted.padded(32, 42).project(rows, counts[some], links[some])
+    np.testing.assert_allclose(fitted.project(rows, counts[some], links[some]), grown, atol=1e-6)
+    np.testing.assert_allclose(grown[0], user[3], atol=1e-5)

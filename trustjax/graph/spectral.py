@@ -1,0 +1,103 @@
+"""A low-pass filter on the graphs of interactions and links together.
+
+With X the interactions, G = N(links + I) and N as in `linalg.normalised`, it keeps the leading singular vectors of
+
+    A = (I + smoothing · G) [N(X), link_weight · G].
+
+A user's vector is their row of A projected on them. That is a sum over the user's own items and links, so new activity
+needs no new SVD, and no JAX.
+"""
+
+import dataclasses
+from typing import Annotated
+
+import numpy as np
+import scipy.sparse as sp
+
+
+@dataclasses.dataclass(frozen=True)
+class SpectralFilter:
+    """The right singular vectors. `project(...) * values ** (power - 1) @ item.T` scores the items.
+
+    Attributes:
+        values: The singular values, largest first.
+        item: The items' rows of the singular vectors.
+        item_scale: N's factor on each item's column.
+        trustee: What a link to each user adds to a vector, or None without links.
+        damping: What N adds to each degree.
+    """
+
+    values: Annotated[np.ndarray, "rank"]
+    item: Annotated[np.ndarray, "items rank"]
+    item_scale: Annotated[np.ndarray, "items"]
+    trustee: Annotated[np.ndarray, "users rank"] | None
+    damping: float
+
+    def project(self, users: np.ndarray, interactions: sp.csr_array, links: sp.csr_array) -> np.ndarray:
+        """[len(users), rank] vectors from a row of interactions and a row of links for each of `users`.
+
+        Users may be `UNKNOWN`. Users and items that are newer than the filter count in degrees and add nothing else.
+        """
+        own = sp.csr_array(interactions[:, : len(self.item)], dtype=np.float32, copy=True)
+        own.data *= self.item_scale[own.indices]
+        vectors = own @ self.item[: own.shape[1]] * self._row_scales(interactions.sum(axis=1))
+        if self.trustee is not None:
+            linked = links[:, : len(self.trustee)].astype(np.float32)
+            sums = linked @ self.trustee[: linked.shape[1]]
+            known = (users >= 0) & (users < len(self.trustee))
+            sums[known] += self.trustee[users[known]]
+            vectors += sums * self._row_scales(links.sum(axis=1) + 1)
+        return vectors
+
+    def padded(self, users: int, items: int) -> "SpectralFilter":
+        """The filter for data that has grown to these sizes."""
+        new_items = (0, items - len(self.item))
+        return dataclasses.replace(
+            self,
+            item=np.pad(self.item, (new_items, (0, 0))),
+            item_scale=np.pad(self.item_scale, new_items),
+            trustee=None if self.trustee is None else np.pad(self.trustee, ((0, users - len(self.trustee)), (0, 0))),
+        )
+
+    def _row_scales(self, degrees: np.ndarray) -> np.ndarray:
+        return np.maximum(degrees + self.damping, 1e-12, dtype=np.float32)[:, None] ** -0.5
+
+
+def spectral_filter(
+    interactions: sp.csr_array,
+    links: sp.csr_array,
+    *,
+    rank: int,
+    smoothing: float = 0.5,
+    damping: float = 10.0,
+    link_weight: float = 0.3,
+    rounds: int = 4,
+    seed: int = 0,
+    room: tuple[int, int] = (0, 0),
+) -> tuple[np.ndarray, SpectralFilter]:
+    """Every user's vector, equal to what `project` gives, and the filter.
+
+    Args:
+        interactions: [users, items] positive weights.
+        links: [users, users] positive weights, usually made symmetric. It may be empty.
+        rank, rounds, seed: As for `linalg.truncated_svd`.
+        smoothing, link_weight, damping: As in the formula.
+        room: The most entries that `interactions` and `links` have in calls that are to share compiled code.
+    """
+    from trustjax.linalg import degree_scales, normalised, truncated_svd
+
+    users, items = interactions.shape
+    own, item_scale = normalised(interactions, damping), degree_scales(interactions, damping, 0)
+    if not links.nnz:
+        left, values, right = truncated_svd([own], rank, rounds=rounds, seed=seed, room=room[:1])
+        return left * values, SpectralFilter(values, right, item_scale, None, damping)
+    identity = sp.eye_array(users, dtype=np.float32, format="csr")
+    looped = links.astype(np.float32) + identity
+    graph = normalised(looped, damping)
+    both = sp.hstack([own, link_weight * graph], format="csr")
+    sizes = room[1] + users, sum(room) + users
+    left, values, right = truncated_svd(
+        [identity + smoothing * graph, both], rank, rounds=rounds, seed=seed, room=sizes
+    )
+    trustee = (link_weight * right[items:] + smoothing * (both @ right)) * degree_scales(looped, damping, 0)[:, None]
+    return left * values, SpectralFilter(values, right[:items], item_scale, trustee, damping)

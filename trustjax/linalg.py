@@ -1,0 +1,108 @@
+"""The truncated SVD of a sparse matrix or a product of them, and the scaling by degrees that usually precedes it."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse as sp
+from jax.experimental.sparse import BCSR
+
+_NOISE = 1e-5  # a Gram matrix with a unit diagonal has float32 rounding errors below this
+_dot = functools.partial(jnp.matmul, precision="highest")
+
+
+class SVD(NamedTuple):
+    """A ≈ left · diag(values) · rightᵀ, largest value first. Columns beyond A's rank are zero in all three."""
+
+    left: np.ndarray
+    values: np.ndarray
+    right: np.ndarray
+
+
+def degree_scales(matrix: sp.csr_array, damping: float, axis: int) -> np.ndarray:
+    """1 / √(sum + damping) for each row (axis 1) or column (axis 0), and 0 where that would divide by zero."""
+    sums = matrix.sum(axis=axis) + damping
+    return np.where(sums > 0, sums, np.inf).astype(np.float32) ** -0.5
+
+
+def normalised(matrix: sp.csr_array, damping: float = 0.0) -> sp.csr_array:
+    """N(M): each entry divided by √(its row's sum + damping) √(its column's sum + damping)."""
+    matrix = sp.csr_array(matrix, dtype=np.float32)
+    by_row = np.repeat(degree_scales(matrix, damping, 1), np.diff(matrix.indptr))
+    values = matrix.data * by_row * degree_scales(matrix, damping, 0).take(matrix.indices)
+    return sp.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def truncated_svd(
+    factors: Sequence[sp.csr_array], rank: int, *, rounds: int = 4, seed: int = 0, room: Sequence[int] | None = None
+) -> SVD:
+    """The leading singular vectors of A, the product of `factors`, by subspace iteration (Halko et al., 2011).
+
+    However few the rounds, `right` is orthonormal and A · right = left · diag(values), so a new row of A can be
+    projected exactly as the old ones were. The dense work is on A's rows, so a wide A is faster than its transpose.
+    In float32, a value below a hundredth of the largest may come out as zero.
+
+    Args:
+        factors: Sparse matrices. Their product is never formed.
+        rank: How many vectors. There are fewer if A has fewer rows or columns.
+        rounds: How often to multiply by A Aᵀ.
+        seed: Seeds the start.
+        room: For each factor, a number of entries to pad it to. Calls with equal shapes and room share compiled code.
+    """
+    height, width = factors[0].shape[0], factors[-1].shape[1]
+    start = np.random.default_rng(seed).random((height, min(rank, height, width)), np.float32) - 0.5
+    sized = list(zip(factors, room or [0] * len(factors), strict=True))
+    forward = [_padded(factor, size) for factor, size in reversed(sized)]
+    backward = [_padded(factor.T, size) for factor, size in sized]
+    return SVD(*jax.device_get(_subspace_iteration(forward, backward, start, rounds)))
+
+
+def _padded(matrix: sp.sparray, size: int) -> BCSR:
+    """JAX's own CSR type, whose CPU kernel is the faster one for wide tables and needs almost no compiling."""
+    matrix = sp.csr_array(matrix, dtype=np.float32)
+    padding = (0, max(size, matrix.nnz, 1) - matrix.nnz)
+    columns, starts = (indices.astype(np.int32, copy=False) for indices in (matrix.indices, matrix.indptr))
+    arrays = np.pad(matrix.data, padding), np.pad(columns, padding), starts
+    return BCSR(jax.device_put(arrays), shape=matrix.shape)
+
+
+def _through(matrices: list[BCSR], table: jax.Array) -> jax.Array:
+    for matrix in matrices:
+        table = matrix @ table
+    return table
+
+
+def _inverse_root(squares: jax.Array, floor: jax.Array | float = 0.0) -> jax.Array:
+    return jnp.where(squares > floor, jax.lax.rsqrt(squares), 0)
+
+
+def _orthogonalised(table: jax.Array) -> jax.Array:
+    """Nearly orthonormal columns with the same span, by Cholesky QR. The shift lets columns be dependent."""
+    gram = _dot(table.T, table)
+    scales = _inverse_root(jnp.diag(gram))
+    gram = scales[:, None] * gram * scales
+    shift = _NOISE * jnp.maximum(jnp.abs(gram).sum(axis=0).max(), 1)
+    lower = jnp.linalg.cholesky(gram + shift * jnp.eye(len(gram), dtype=gram.dtype))
+    return _dot(table, jax.lax.linalg.triangular_solve(lower, jnp.diag(scales), left_side=True, lower=True).T)
+
+
+@jax.jit
+def _subspace_iteration(
+    forward: list[BCSR], backward: list[BCSR], start: jax.Array, rounds: int
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    def one_round(_: int, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        basis = _orthogonalised(state[1])
+        return basis, _through(forward, _through(backward, basis))
+
+    basis, image = jax.lax.fori_loop(0, rounds, one_round, (start, start))
+    # Rayleigh-Ritz in the span of Aᵀ basis, whose Gram matrix is basisᵀ image. `mix` first makes that orthonormal.
+    squares, vectors = jnp.linalg.eigh(_dot(basis.T, image))
+    mix = vectors * _inverse_root(squares, _NOISE * squares[-1])
+    squares, vectors = jnp.linalg.eigh(_dot(mix.T, _dot(_dot(image.T, image), mix)))
+    squares, vectors = squares[::-1], vectors[:, ::-1]
+    inverse = _inverse_root(squares, _NOISE * squares[0])
+    mix = _dot(mix, vectors) * (inverse > 0)
+    return _dot(image, mix * inverse), squares * inverse, _through(backward, _dot(basis, mix))

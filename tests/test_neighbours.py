@@ -4,11 +4,12 @@ import functools
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from conftest import needs_public_data, random_graph
 from scipy.sparse.csgraph import shortest_path
 
 import trustjax
-from trustjax.graph.similarity import pearson
+from trustjax.graph.similarity import nearest_rows, pearson
 
 
 @pytest.fixture(params=[0, 1, 2])
@@ -67,6 +68,24 @@ def test_nearest_neighbours(data, model):
             if raters := [other for other in nearest if np.isfinite(ratings[other, column])]:
                 expected[row, column] = means[row] + np.average(deviations[raters, column], weights=similar[raters])
     check(model(neighbours=4, shrinkage=5), data, expected.T if model.by_item else expected)
+
+
+@pytest.mark.parametrize("hubs", [1, 3])
+def test_hubs_offer_few_candidates_and_leave_similarities_exact(hubs):
+    rng = np.random.default_rng(hubs)
+    present = rng.random((150, 200)) < 0.02
+    present[:, :hubs] = rng.random((150, hubs)) < 0.95
+    ratings = np.where(present, rng.uniform(1, 5, present.shape), np.nan)
+    deviations, hub = ratings - row_means(ratings)[:, None], present[:, hubs:].sum(axis=0).max()
+    pairs = np.array([[correlation(own, other) for other in deviations] for own in deviations])
+    expected = pairs[..., 0].clip(0) * (pairs[..., 1] - 1).clip(0) / (pairs[..., 1] + 4) * (1 - np.eye(150))
+
+    found = nearest_rows(sp.csr_array(np.nan_to_num(ratings)), 150, shrinkage=5, hub=hub).toarray()
+    share_only_hubs = ~(present[:, hubs:] @ present[:, hubs:].T)
+    missed = share_only_hubs & (found == 0) & (hubs > 1)
+    np.testing.assert_allclose(found[~missed], expected[~missed], atol=1e-5)
+    assert ((found > 0) & share_only_hubs).sum(axis=1).max() <= hub * hubs
+    assert (found > 0)[share_only_hubs].any() == (hubs > 1)
 
 
 def test_pearson_on_links(data):

@@ -3,7 +3,20 @@
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.graph.rows import Rows, build_rows, keep_best, kernel, overlaps, row_numbers, rows_of, with_values
+from trustjax.graph.rows import (
+    Rows,
+    build_rows,
+    keep_best,
+    kernel,
+    overlaps,
+    row_numbers,
+    rows_of,
+    strongest,
+    with_values,
+)
+
+_HUB = 2048  # no user or item of FilmTrust, Ciao or Epinions has more ratings
+_STEPS_IN_A_SEARCH = 16  # roughly what a search in one row costs, against a step of a scan
 
 
 def centred(ratings: sp.csr_array) -> sp.csr_array:
@@ -19,40 +32,81 @@ def pearson(ratings: sp.csr_array, pairs: sp.csr_array) -> sp.csr_array:
     return with_values(pairs, np.clip(product / np.sqrt(np.maximum(left.astype(np.float64) * right, 1e-60)), -1, 1))
 
 
-def nearest_rows(ratings: sp.csr_array, count: int, shrinkage: float) -> sp.csr_array:
+def nearest_rows(ratings: sp.csr_array, count: int, shrinkage: float, hub: int = _HUB) -> sp.csr_array:
     """Each row's `count` most similar rows. Pearson over n common columns is shrunk by (n - 1) / (n - 1 + shrinkage).
 
-    Only positive similarities are kept.
+    Only positive similarities are kept, and each is exact. So that hubs do not make the work quadratic, a column with
+    over `hub` entries offers as candidates only its `hub` longest rows. That can miss only pairs of rows that have
+    two or more hubs in common and nothing else.
     """
-    deviations = centred(ratings)
-    rows, columns, height = rows_of(deviations), rows_of(deviations.T), ratings.shape[0]
-    return build_rows(
-        lambda *block: _nearest(rows, columns, float(shrinkage), *block), (height, height), min(count, height)
-    )
+    deviations, height = centred(ratings), ratings.shape[0]
+    transposed = deviations.T.tocsr()
+    hubs = indices(np.flatnonzero(np.diff(transposed.indptr) > hub))
+    members = transposed[hubs]
+    offered = strongest(with_values(members, np.diff(ratings.indptr)[members.indices]), hub).indices
+    inputs = rows_of(deviations), rows_of(transposed), hubs, indices(offered).reshape(-1, hub), float(shrinkage)
+    return build_rows(lambda *block: _nearest(*inputs, *block), (height, height), min(count, height))
 
 
 @kernel
 def _nearest(
-    rows: Rows, columns: Rows, shrinkage: float, start: int, stop: int, nearest: np.ndarray, values: np.ndarray
+    rows: Rows,
+    columns: Rows,
+    hubs: np.ndarray,
+    offered: np.ndarray,
+    shrinkage: float,
+    start: int,
+    stop: int,
+    nearest: np.ndarray,
+    values: np.ndarray,
 ) -> None:
     height = len(rows.starts) - 1
-    sums, scores, met = np.zeros((height, 4)), np.zeros(height), np.empty(height, np.int32)
+    sums, met, scores = np.zeros((height, 4)), np.empty(height, np.int32), np.empty(height)
+
+    # A row's sums are of 1, a·b, a² and b² over the common columns. The first gains another 1 when the row is met.
+    def meet(other: int, count: int) -> int:
+        if sums[other, 0]:
+            return count
+        sums[other, 0], met[count] = 1, other
+        return count + 1
+
+    def add(other: int, own: float, theirs: float) -> None:
+        sums[other, 0] += 1
+        sums[other, 1] += own * theirs
+        sums[other, 2] += own * own
+        sums[other, 3] += theirs * theirs
+
     for row in range(start, stop):
-        count = 0
+        count, own_hubs = 0, []
         for entry in range(rows.starts[row], rows.starts[row + 1]):
-            own = rows.values[entry]
-            for step in range(columns.starts[rows.columns[entry]], columns.starts[rows.columns[entry] + 1]):
+            column, own = rows.columns[entry], rows.values[entry]
+            first, end = columns.starts[column], columns.starts[column + 1]
+            if end - first > offered.shape[1]:
+                own_hubs.append((end - first, column, own))
+                continue
+            for step in range(first, end):
                 other, theirs = columns.columns[step], columns.values[step]
-                if not sums[other, 0]:
-                    met[count] = other
-                    count += 1
-                sums[other, 0] += 1
-                sums[other, 1] += own * theirs
-                sums[other, 2] += own * own
-                sums[other, 3] += theirs * theirs
+                count = meet(other, count)
+                add(other, own, theirs)
+        largest = max(own_hubs)[1] if own_hubs else -1  # a neighbour shares two columns, so one hub need offer nobody
+        for _, column, _ in own_hubs:
+            if column != largest:
+                for other in offered[np.searchsorted(hubs, column)]:
+                    count = meet(other, count)
+        for size, column, own in own_hubs:
+            if size < _STEPS_IN_A_SEARCH * count:
+                for step in range(columns.starts[column], columns.starts[column + 1]):
+                    if sums[columns.columns[step], 0]:
+                        add(columns.columns[step], own, columns.values[step])
+            else:
+                for other in met[:count]:
+                    first, end = rows.starts[other], rows.starts[other + 1]
+                    step = first + np.searchsorted(rows.columns[first:end], column)
+                    if step < end and rows.columns[step] == column:
+                        add(other, own, rows.values[step])
         similar = 0
         for other in met[:count]:
-            common, product, left, right = sums[other, 0], sums[other, 1], sums[other, 2], sums[other, 3]
+            common, product, left, right = sums[other, 0] - 1, sums[other, 1], sums[other, 2], sums[other, 3]
             sums[other, 0] = sums[other, 1] = sums[other, 2] = sums[other, 3] = 0
             if other != row and common > 1 and product > 0:
                 scores[other] = product / np.sqrt(left * right) * (common - 1) / (common - 1 + shrinkage)

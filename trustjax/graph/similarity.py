@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from trustjax.graph.rows import (
     Rows,
     build_rows,
+    indices,
     keep_best,
     kernel,
     overlaps,

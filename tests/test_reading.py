@@ -160,7 +160,9 @@ def test_weights_distrust_and_trust_only_users():
     data = load_data(RATINGS, trust)
     assert links(data) == [("ann", "bob", 1), ("dan", "ann", 0.5)]
     notes = "\n".join(data.notes)
-    assert all(words in notes for words in ("1 repeated links", "1 self-trust", "2 links with a zero, negative"))
+    assert all(
+        words in notes for words in ("1 repeated links", "1 self-trust", "1 links with a zero", "1 links of distrust")
+    )
     assert len(links(load_data(RATINGS, TRUST, ReadOptions(undirected=True)))) == 4
 
 

@@ -18,10 +18,13 @@ _USER = """
     user u uid customer member reviewer rater person account client reader viewer visitor profile
 """.split()
 _ITEM = """
-    item i iid movie film book isbn product sku asin title article song track game business venue recipe
+    item i iid movie film book isbn product sku asin title article song track game business venue recipe artist
 """.split()
 _RATING = """
     rating ratings rate r stars star score overall grade value vote bookrating starrating ratingvalue
+""".split()
+_COUNT = """
+    count counts playcount plays clicks views purchases quantity qty frequency freq times n weight
 """.split()
 _PREDICTION = """
     prediction predicted pred estimate est score rating
@@ -59,6 +62,22 @@ TRUST = Kind(
     {"truster": _TRUSTER, "trustee": _TRUSTEE, "weight": _WEIGHT, "time": _TIME}, 2, "weight", "--trust_columns"
 )
 PREDICTIONS = Kind({"user": _USER, "item": _ITEM, "prediction": _PREDICTION}, 3, "prediction", "a header")
+INTERACTIONS = Kind(
+    {"user": _USER, "item": _ITEM, "count": _COUNT + _RATING, "time": _TIME}, 2, "count", "--interactions_columns"
+)
+OUTSIDE = Kind(
+    {
+        "user": _USER,
+        "item": _ITEM,
+        "prediction": [name for name in _PREDICTION if name != "score"],
+        "score": ["score"],
+        "rank": ["rank", "position"],
+        "fold": ["fold"],
+    },
+    3,
+    "prediction",
+    "a header",
+)
 PAIRS = Kind({"user": _USER, "item": _ITEM}, 2, None, "--pairs_columns")
 USERS = Kind({"user": [*_USER, "id"]}, 1, None, "a header")
 ITEMS = Kind({"item": [*_ITEM, "id"]}, 1, None, "a header")
@@ -104,6 +123,8 @@ def assign_roles(
     if names:
         free = [at for at in free if _plain(names[at]) not in _ROW_LABELS]
     missing = [role for role in list(kind.roles)[: kind.required] if role not in roles]
+    if kind is OUTSIDE and roles.keys() & {"rank", "score"}:
+        missing = [role for role in missing if role != "prediction"]
 
     if "time" in kind.roles:
         # Long numeric ids look like epoch times, so the first two columns count only if they hold dates.
@@ -112,14 +133,15 @@ def assign_roles(
         if "time" not in roles and times:
             require(len(times) == 1, f"{source}: several columns hold times; {advice}")
             roles["time"] = times[0]
-    if kind is TRUST and "weight" not in roles and len(free) > len(missing):
+    if kind in (TRUST, INTERACTIONS) and kind.number not in roles and len(free) > len(missing):
         if not missing:
             # An unnamed number could be a sign, and distrust must never be read as trust.
             free = [at for at in free if values.holds_numbers(columns[at])]
         elif len(free) == len(missing) + 1:
-            missing.append("weight")
+            missing.append(str(kind.number))
         require(
-            missing or not free, f"{source}: cannot tell whether column {free and free[0] + 1} is a weight; {advice}"
+            missing or not free,
+            f"{source}: cannot tell whether column {free and free[0] + 1} is a {kind.number}; {advice}",
         )
     if kind.number is None:
         free = free[: len(missing)]
@@ -143,7 +165,7 @@ def _named_roles(names: Sequence[str], kind: Kind, message: str) -> dict[str, in
 
 def _best_columns(names: Sequence[str], known: Sequence[str]) -> list[int]:
     """The columns with the best known name. `user_id` beats `user_name`, and `rating_id` is no rating."""
-    holds_ids = known not in (_RATING, _PREDICTION, _WEIGHT, _TIME)
+    holds_ids = known not in (_RATING, _PREDICTION, _WEIGHT, _TIME, _COUNT + _RATING)
     ranks = {
         at: (rank, "name" in name.casefold())
         for at, name in enumerate(names)

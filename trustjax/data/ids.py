@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from trustjax.errors import require
 
 UNKNOWN = -1
+TEXT = pa.large_string()  # a column of `pa.string()` holds 2 GiB at most
 NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 
 
@@ -19,12 +20,12 @@ class Ids:
     """Distinct ids as text. An id's position is its row in every table."""
 
     def __init__(self, names: pa.Array) -> None:
-        self.names = names
+        self.names = names.cast(TEXT)
 
     @classmethod
     def collect(cls, *columns: pa.Array) -> "Ids":
         """The distinct ids of text columns, sorted so that the order of the input's rows never matters."""
-        return cls(pc.unique(pa.chunked_array(columns, pa.string())).sort())
+        return cls(pc.unique(pa.chunked_array([column.cast(TEXT) for column in columns], TEXT)).sort())
 
     def __len__(self) -> int:
         return len(self.names)
@@ -53,15 +54,15 @@ def as_text(values: Any) -> pa.Array:
         if getattr(getattr(values, "dtype", None), "kind", "O") in "iufM":
             values = pa.array(values, from_pandas=True)
         else:
-            values = pa.array(map(_value_text, values), pa.string())
+            values = pa.array(map(_value_text, values), TEXT)
     if pa.types.is_dictionary(values.type):
         values = values.cast(values.type.value_type)
     if pa.types.is_nested(values.type) or isinstance(values.type, pa.BaseExtensionType):
         return as_text(values.to_pylist())
-    text = values.cast(pa.string())
+    text = values.cast(TEXT)
     if pa.types.is_floating(values.type):  # Arrow would print a large whole number as 1e+15
         whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**63))
-        text = pc.if_else(whole, values.cast(pa.int64(), safe=False).cast(pa.string()), text)
+        text = pc.if_else(whole, values.cast(pa.int64(), safe=False).cast(TEXT), text)
     text = pc.utf8_trim_whitespace(text.fill_null(""))
     return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
 
@@ -92,7 +93,7 @@ def _runs_as_formula(text: pa.Array) -> pa.Array:
 
 def escape_formulas(text: pa.Array) -> pa.Array:
     """Puts an apostrophe before text that a spreadsheet would run. Plain numbers stay as they are."""
-    return pc.if_else(_runs_as_formula(text), pc.binary_join_element_wise("'", text, ""), text)
+    return pc.if_else(_runs_as_formula(text), pc.utf8_replace_slice(text, 0, 0, "'"), text)
 
 
 def unescape_formulas(text: pa.Array) -> pa.Array:

@@ -77,18 +77,18 @@ _PUBLIC = {
     "epinions": (_epinions, "Massa and Avesani (RecSys 2007)"),
     "ciao": (_ciao, "Tang, Gao and Liu (WSDM 2012)"),
 }
-DATASETS = ("synthetic", *_PUBLIC)
+DATASETS = ("synthetic", "synthetic_interactions", *_PUBLIC)
 
 
 def load_dataset(name: str = "synthetic") -> Dataset:
-    """Loads `filmtrust`, `epinions`, `ciao`, or the built-in `synthetic` data.
+    """Loads `filmtrust`, `epinions`, `ciao`, or the built-in `synthetic` or `synthetic_interactions`.
 
     Public data comes from the folder TRUSTJAX_DATA_DIR, which is never written to, or else is downloaded once to
     the user's cache. Either way its checksum is verified.
     """
     require_choice("data set", name, DATASETS)
     if name not in _PUBLIC:
-        return synthetic_data()
+        return synthetic_data(interactions=name == "synthetic_interactions")
     load, collectors = _PUBLIC[name]
     data = load()
     left_out = [note for note in data.notes if note.startswith("left out")]

@@ -1,4 +1,4 @@
-"""Seeded synthetic ratings and trust, with heavy-tailed degrees and planted communities."""
+"""Seeded synthetic ratings or interactions, and trust, with heavy-tailed degrees and planted communities."""
 
 import numpy as np
 import pyarrow as pa
@@ -6,10 +6,13 @@ import pyarrow.compute as pc
 
 from trustjax.data.arrays import pair_keys
 from trustjax.data.dataset import Dataset
+from trustjax.data.ids import as_text
 from trustjax.data.readers import Entries, ReadOptions, assemble
 from trustjax.errors import require
 
 _RANK = 4
+_FIRST, _LAST = 1.6e9, 1.7e9  # epoch seconds: about three years
+_TREND_WIDTH = 0.04  # of the whole span: half of a trend's events fall in about three months
 
 
 def synthetic_data(
@@ -22,9 +25,13 @@ def synthetic_data(
     communities: int = 8,
     trust_signal: float = 0.85,
     tail: float = 1.1,
+    interactions: bool = False,
+    trends: float = 0.0,
+    drift: float = 0.0,
+    dated_links: bool = False,
     seed: int = 0,
 ) -> Dataset:
-    """Makes synthetic ratings from 1 to 5. User `u{n}` belongs to community `n % communities`.
+    """Makes synthetic ratings from 1 to 5, with times. User `u{n}` belongs to community `n % communities`.
 
     Communities differ in which items they take up and in how they rate them.
 
@@ -34,34 +41,57 @@ def synthetic_data(
         communities: How many groups share a taste.
         trust_signal: The share of links that stay inside a community. At 0, trust says nothing about taste.
         tail: The log-normal spread of activity and popularity. Higher values make larger hubs.
+        interactions: Whether the same pairs come as an event log, with counts in place of ratings.
+        trends: The share of items that rise and fade. The others are taken up evenly over time.
+        drift: How far, in stars, a typical user's level and a typical item's quality move over the whole span.
+        dated_links: Whether links have times too.
         seed: The same seed gives the same data.
     """
     raters = users if raters is None else raters
     require(1 <= communities <= min(raters, items) and raters <= users, "need communities <= raters <= users, items")
     require(0 < ratings <= raters * items / 2 and 0 < links <= users**2 / 4, "too many or too few ratings or links")
     require(0 <= trust_signal <= 1, "trust_signal must be from 0 to 1")
+    require(0 <= trends <= 1 and drift >= 0, "trends must be from 0 to 1, and drift 0 or more")
     rng = np.random.default_rng(seed)
     activity = rng.lognormal(0, tail, users)
     user, item = _draw_pairs(rng, ratings, activity[:raters], rng.lognormal(0, 1.3 * tail, items), communities, 0.5)
     truster, trustee = _draw_pairs(rng, links, activity**0.5, rng.lognormal(0, tail, users), communities, trust_signal)
 
-    taste = rng.normal(0, 0.6, (communities, _RANK))[np.arange(users) % communities] + rng.normal(
-        0, 0.2, (users, _RANK)
-    )
+    tastes = rng.normal(0, 0.6, (communities, _RANK))[np.arange(users) % communities]
+    tastes += rng.normal(0, 0.2, (users, _RANK))
     traits = rng.normal(0, 0.6, (items, _RANK))
     score = 3.4 + rng.normal(0, 0.3, users)[user] + rng.normal(0, 0.4, items)[item] + rng.normal(0, 0.5, len(user))
-    rating = np.clip(np.rint(score + np.einsum("nk,nk->n", taste[user], traits[item])), 1, 5)
+    score += np.einsum("nk,nk->n", tastes[user], traits[item])
 
-    def named(prefix: str, numbers: np.ndarray) -> pa.Array:
-        return pc.binary_join_element_wise(prefix, pa.array(numbers).cast(pa.string()), "")
-
+    # Every draw is made whatever the options, so that one option changes nothing else.
+    when = rng.random(len(user))
+    when = np.where((rng.random(items) < trends)[item], _around(rng.random(items)[item], when), when)
+    score += drift * (rng.normal(size=users)[user] + rng.normal(size=items)[item]) * (when - 0.5)
     other = truster != trustee
-    return assemble(
-        Entries(named("u", user), named("i", item), rating, rng.uniform(1.6e9, 1.7e9, len(user)).round()),
-        Entries(named("u", truster[other]), named("u", trustee[other]), np.ones(other.sum())),
-        "synthetic data",
-        ReadOptions(scale=(1, 5)),
-    )
+    link_time = _seconds(rng.random(other.sum()))
+
+    rows = Entries(_named("u", user), _named("i", item), np.clip(np.rint(score), 1, 5), _seconds(when))
+    if interactions:  # people return to what they like, and to what their community likes
+        returns = np.exp(score - 3.4 + (user % communities == item % communities))
+        rows = rows._replace(value=np.full(len(user), np.nan), count=1.0 + rng.poisson(returns))
+    ends = _named("u", truster[other]), _named("u", trustee[other])
+    trust = Entries(*ends, np.ones(other.sum()), link_time if dated_links else None)
+    return assemble(rows, trust, "synthetic data", ReadOptions(scale=None if interactions else (1, 5)))
+
+
+def _named(prefix: str, numbers: np.ndarray) -> pa.Array:
+    return pc.utf8_replace_slice(as_text(numbers), 0, 0, prefix)
+
+
+def _seconds(when: np.ndarray) -> np.ndarray:
+    return (_FIRST + (_LAST - _FIRST) * when).round()
+
+
+def _around(peak: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    """Draws from a logistic bell about each peak, cut to lie between 0 and 1."""
+    low, high = (1 / (1 + np.exp((peak - end) / _TREND_WIDTH)) for end in (0, 1))
+    share = low + uniform * (high - low)
+    return peak + _TREND_WIDTH * np.log(share / (1 - share))
 
 
 def _draw_pairs(

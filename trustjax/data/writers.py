@@ -1,7 +1,5 @@
 """Result tables as CSV, JSON Lines, Parquet, or CSV for a database's COPY."""
 
-import csv
-import io
 import json
 import sys
 from collections.abc import Iterator
@@ -11,17 +9,20 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trustjax.data.ids import escape_formulas
+from trustjax.data.ids import TEXT, escape_formulas
 from trustjax.errors import require_choice
 from trustjax.files import PathLike, replacing
 
 FORMATS = ("csv", "jsonl", "parquet", "copy")
 
 
-def write_table(table: pa.Table, path: PathLike | None = None, format: str | None = None) -> None:
+def write_table(
+    table: pa.Table, path: PathLike | None = None, format: str | None = None, *, private: bool = False
+) -> None:
     """Writes to a file, atomically, or to standard output. The format defaults to the file's extension, else CSV.
 
     Only `csv` is meant for spreadsheets: it puts an apostrophe before text that they would run as a formula.
+    A new file that is `private` is open to its owner alone.
     """
     extension = Path(path or "").suffix.lower().lstrip(".")
     format = format or (extension if extension in FORMATS else "csv")
@@ -31,7 +32,7 @@ def write_table(table: pa.Table, path: PathLike | None = None, format: str | Non
         _write(table, sys.stdout.buffer, format)
         sys.stdout.buffer.flush()
     else:
-        with replacing(path) as file:
+        with replacing(path, private=private) as file:
             _write(table, file, format)
 
 
@@ -50,16 +51,23 @@ def _json(table: pa.Table) -> Iterator[str]:
 
 
 def _csv(table: pa.Table, escape: bool) -> Iterator[str]:
-    def cells(column: pa.Array) -> list[str | None]:
-        if pa.types.is_list(column.type):
-            column = pc.binary_join(column, " | ")
-        if pa.types.is_string(column.type):
-            return (escape_formulas(column) if escape else column).to_pylist()
-        return column.cast(pa.string()).to_pylist()
+    """Arrow's writer would quote every id, and Python's leaves a carriage return bare, so cells are joined here."""
 
-    yield ",".join(table.column_names) + "\n"
+    def joined(*parts: pa.Array | str, separator: str = "") -> pa.Array:
+        return pc.binary_join_element_wise(
+            *(pa.scalar(part, TEXT) if isinstance(part, str) else part for part in (*parts, separator))
+        )
+
+    def cells(column: pa.Array) -> pa.Array:
+        if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
+            column = pc.binary_join(column.cast(pa.large_list(TEXT)), pa.scalar(" | ", TEXT))
+        text = column.cast(TEXT).fill_null("")
+        if pa.types.is_primitive(column.type):
+            return text
+        text = escape_formulas(text) if escape else text
+        quoted = joined('"', pc.replace_substring(text, '"', '""'), '"')
+        return pc.if_else(pc.match_substring_regex(text, r'[,"\r\n]|^\\\.$'), quoted, text)  # \. would end a COPY
+
+    yield ",".join(cells(pa.array(table.column_names, TEXT)).to_pylist()) + "\n"
     for batch in table.to_batches(1 << 16):
-        # Arrow's writer would quote every id; this one quotes only those that need it.
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(zip(*map(cells, batch.columns), strict=True))
-        yield text.getvalue()
+        yield "".join(row + "\n" for row in joined(*map(cells, batch.columns), separator=",").to_pylist())

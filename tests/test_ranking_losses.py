@@ -89,7 +89,8 @@ def test_info_nce_has_a_finite_gradient_at_a_zero_row():
 
 
 def test_pairs_are_drawn_uniformly_and_never_from_the_padding():
-    users, items = jax.jit(jax.vmap(lambda key: sample_pairs(key, PAIRS, 7)))(jax.random.split(KEY, 20_000))
+    users, items, values = jax.jit(jax.vmap(lambda key: sample_pairs(key, PAIRS, 7)))(jax.random.split(KEY, 20_000))
+    np.testing.assert_allclose(values, CONFIDENCE[users, items], rtol=1e-6)
     counts = np.zeros((6, 9))
     np.add.at(counts, (np.asarray(users), np.asarray(items)), 1)
     np.testing.assert_allclose(counts, (CONFIDENCE > 0) * users.size / np.count_nonzero(CONFIDENCE), rtol=0.08)
@@ -128,7 +129,7 @@ def test_a_plain_optax_loop_learns_to_rank_with_them():
     def loss(params, key):
         keys = jax.random.split(key, 3)
         user, item = propagate(drop_edges(keys[0], graph, 0.1), *params, layers=1)
-        users, positives = sample_pairs(keys[1], graph, 64)
+        users, positives, _ = sample_pairs(keys[1], graph, 64)
         negatives, found = sample_negatives(keys[2], graph, users)
         scores = jnp.einsum("nk,nlk->nl", user[users], item[jnp.stack([positives, negatives], axis=1)])
         return bpr_loss(scores, jnp.array([1, 0]), where=found[:, None])

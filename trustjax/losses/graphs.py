@@ -6,17 +6,17 @@ import jax.numpy as jnp
 from trustjax.sparse import Array, SparseMatrix, matmul, take
 
 
-def sample_pairs(key: Array, pairs: SparseMatrix, count: int) -> tuple[jax.Array, jax.Array]:
-    """The rows and columns of `count` entries, each of which is equally likely.
+def sample_pairs(key: Array, pairs: SparseMatrix, count: int) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The rows, columns and values of `count` entries, each of which is equally likely.
 
     One is drawn from each of `count` equal runs of entries. That varies less than independent draws, and reads
     the users' table in order.
     """
     entries = jnp.maximum(jnp.sum(pairs.mask), 1)
-    within, shift = jax.random.split(key)
-    spread = (jnp.arange(count) + jax.random.uniform(within, (count,))) * (entries / count)
-    chosen = (spread.astype(jnp.int32) + jax.random.randint(shift, (), 0, entries)) % entries
-    return take(pairs.rows, chosen), take(pairs.columns, chosen)
+    draws = _below(key, jnp.full(count + 1, entries))
+    spread = (jnp.arange(count) * (entries / count) + draws[1:] / count).astype(jnp.int32)
+    chosen = (spread + draws[0]) % entries
+    return take(pairs.rows, chosen), take(pairs.columns, chosen), take(pairs.values, chosen)
 
 
 def sample_negatives(key: Array, pairs: SparseMatrix, users: Array) -> tuple[jax.Array, jax.Array]:
@@ -30,7 +30,7 @@ def sample_negatives(key: Array, pairs: SparseMatrix, users: Array) -> tuple[jax
     stop = take(jnp.cumsum(counts), users)
     start = stop - take(counts, users)
     lacking = width - (stop - start)
-    nth = jax.random.randint(key, jnp.shape(users), 0, jnp.maximum(lacking, 1))
+    nth = _below(key, jnp.maximum(lacking, 1))
 
     # The nth missing column is n plus the number of entries before it, which bisection finds.
     def halve(_: int, bounds: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
@@ -58,3 +58,8 @@ def propagate(graph: SparseMatrix, user: Array, item: Array, layers: int) -> tup
     for _ in range(layers):  # Horner's rule, which keeps no layer
         users, items = user + matmul(graph, items), item + matmul(graph.T, users)
     return users / (layers + 1), items / (layers + 1)
+
+
+def _below(key: Array, limits: jax.Array) -> jax.Array:
+    """A whole number below each limit. `randint` takes three times as long to compile."""
+    return (jax.random.bits(key, limits.shape, jnp.uint32) % limits.astype(jnp.uint32)).astype(jnp.int32)

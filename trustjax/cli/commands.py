@@ -1,5 +1,6 @@
 """The four commands."""
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,13 +9,15 @@ import numpy as np
 import pyarrow as pa
 from absl.flags import FlagValues
 
-from trustjax.cli.inputs import assignments, check_outputs, choose_devices, notice, read_data, read_options
+from trustjax.cli.devices import choose_devices
+from trustjax.cli.inputs import assignments, check_outputs, read_data, read_options
+from trustjax.cli.process import show
 from trustjax.data import columns, splits
 from trustjax.data.dataset import Dataset
 from trustjax.data.ids import as_ids, unescape_formulas
 from trustjax.data.readers import load_test, read_ids, read_pairs
 from trustjax.data.writers import write_table
-from trustjax.errors import require
+from trustjax.errors import notice, require
 from trustjax.evaluation.text_tables import as_text_table
 from trustjax.models.config import Config
 from trustjax.models.fitting import fit, usable_data
@@ -42,14 +45,14 @@ def train(flags: FlagValues) -> None:
     if writes:
         if flags.output:
             model.save(flags.output)
-        print(_summary(data, model))
+        show(_summary(data, model))
         if grid:
-            print(
+            show(
                 as_text_table(
                     pa.Table.from_pylist([trial.settings | {"validation_rmse": trial.rmse} for trial in model.trials])
                 )
             )
-        print(f"saved: {flags.output}" if flags.output else "not saved: give --output=FILE")
+        show(f"saved: {flags.output}" if flags.output else "not saved: give --output=FILE")
 
 
 def _data_for(flags: FlagValues, configs: Sequence[Config]) -> Dataset:
@@ -87,7 +90,8 @@ def _serving_model(flags: FlagValues) -> Model:
 
 
 def _write(table: pa.Table, flags: FlagValues) -> None:
-    write_table(table, flags.output, flags.format)
+    with contextlib.suppress(BrokenPipeError):
+        write_table(table, flags.output, flags.format)
     if fallbacks := np.count_nonzero(table["fallback"]):
         notice(
             f"{fallbacks:,} of {len(table):,} rows are fallbacks: the model knows too little about the user or item."
@@ -154,7 +158,7 @@ def evaluate(flags: FlagValues) -> None:
         write_table(evaluation.table(), flags.output, flags.format)
         notice(text)
     else:
-        print(text)
+        show(text)
     if flags.report:
         notice(
             f"Report: {report.write_report(evaluation, flags.report, baseline=flags.baseline, trust_check=differences)}"

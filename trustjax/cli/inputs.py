@@ -1,8 +1,7 @@
 """From flags to the library's arguments."""
 
 import os
-import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from absl.flags import FlagValues
@@ -11,15 +10,10 @@ from trustjax.data import values as cells
 from trustjax.data.dataset import Dataset
 from trustjax.data.public import load_dataset
 from trustjax.data.readers import ReadOptions, load_data
-from trustjax.errors import InputError, require
+from trustjax.errors import notice, require
 from trustjax.files import check_writable
 
 _INPUT_FILES = ("ratings", "trust", "test", "pairs", "users", "items", "exclude", "model_file")
-
-
-def notice(text: str) -> None:
-    """Tells the user something on standard error."""
-    print(text, file=sys.stderr)
 
 
 def read_options(flags: FlagValues) -> ReadOptions:
@@ -64,37 +58,3 @@ def check_outputs(flags: FlagValues, paths: Iterable[Any]) -> None:
             source = flags[name].value if name in flags else None
             same = source and os.path.isfile(path) and os.path.exists(source) and os.path.samefile(path, source)
             require(not same, f"writing {path} would replace the input --{name}")
-
-
-def choose_devices(
-    kind: str | None, count: int = 1, coordinator: str | None = None, processes: int = 1, process_id: int = 0
-) -> Sequence[Any]:
-    """Starts JAX on the wanted hardware, joins the other processes if any, and says what will be used."""
-    import jax
-
-    require((coordinator is None) == (processes == 1), "--coordinator and --processes (2 or more) go together")
-    require(process_id < processes, "--process_id must be below --processes")
-    if count > 1:
-        jax.config.update("jax_num_cpu_devices", count)
-    if coordinator:
-        # Without a bind address, the coordinator would listen on every interface.
-        jax.distributed.initialize(
-            coordinator, processes, process_id, coordinator_bind_address=coordinator, heartbeat_timeout_seconds=30
-        )
-    try:
-        available = jax.devices(kind)
-    except RuntimeError:
-        raise InputError(
-            f"--device={kind}: JAX finds no {str(kind).upper()} here, only {jax.default_backend()}"
-        ) from None
-    by_process = [
-        [device for device in available if device.process_index == process][:count] for process in range(processes)
-    ]
-    require(
-        all(len(own) == count for own in by_process),
-        f"--devices={count}, but there are only {len(by_process[process_id])}",
-    )
-    if kind:
-        jax.config.update("jax_default_device", by_process[process_id][0])
-    notice(f"Device: {count * processes} x {available[0].device_kind} in {processes} process(es).")
-    return [device for own in by_process for device in own]

@@ -1,17 +1,16 @@
 """Parsing the command line, and turning a user's mistake into one line."""
 
 import contextlib
-import os
 import pkgutil
 import sys
 import textwrap
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from absl import flags
 
+from trustjax.cli import process
 from trustjax.cli.flags import COMMANDS
-from trustjax.errors import InputError, require
+from trustjax.errors import InputError, notice, require
 
 _HELP = {"--help", "-h", "-help", "--helpfull", "--helpshort"}
 
@@ -21,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if command in _HELP or command == "help":
         print("usage: trustjax COMMAND [FLAGS]\n\nTrust-aware recommendation: ratings and lists.\n")
-        print(*(f"  {name:<11}{summary}" for name, (summary, _) in COMMANDS.items()), sep="\n")
+        print(*(f"  {name:<12}{summary}" for name, (summary, _) in COMMANDS.items()), sep="\n")
         print("\nCOMMAND --help lists its flags, and train --model=NAME --help a model's hyperparameters.")
         return
     if command not in COMMANDS:
@@ -33,6 +32,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     run(f"trustjax {command}", *COMMANDS[command], act, arguments)
 
 
+@process.forgiving_streams()
 def run(
     program: str,
     summary: str,
@@ -46,30 +46,33 @@ def run(
         define(values)
         _, *stray = values([program, *(argument for argument in arguments if argument not in _HELP)])
         if _HELP & set(arguments):
-            print(_usage(program, summary, values))
+            process.show(_usage(program, summary, values))
             return
         require(not stray, f"unexpected argument {' '.join(stray)!r}; flags look like --name=value")
         for name in values:
             require(values[name].value != "", f"--{name} is empty")  # an unset shell variable must not pick a default
-        _keep_compiled_code()
-        act(values)
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        with process.compilation_cache():
+            act(values)
+        with contextlib.suppress(BrokenPipeError):  # the reader, such as `head`, has seen enough
+            sys.stdout.flush()
     except KeyboardInterrupt:
         sys.exit(130)
-    except (InputError, flags.Error, OSError, MemoryError) as error:
-        cause = "out of memory" if isinstance(error, MemoryError) else " ".join(str(error).splitlines())
-        print(f"{program}: error: {cause}", file=sys.stderr)
+    except Exception as error:
+        if (cause := _cause(error)) is None:
+            raise
+        notice(f"{program}: error: {cause}")
         sys.exit(1)
 
 
-def _keep_compiled_code() -> None:
-    """Small jobs are mostly compilation, so binaries cache it for the user. JAX reads these when it is imported."""
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "trustjax", "jax")
-    with contextlib.suppress(OSError):  # without a writable home, there is no cache
-        cache.mkdir(mode=0o700, parents=True, exist_ok=True)  # JAX runs what it finds there
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache))
+def _cause(error: Exception) -> str | None:
+    """One line on an error that the user can mend, or None for a bug, which keeps its traceback."""
+    text = " ".join(str(error).splitlines())
+    if isinstance(error, InputError | flags.Error | OSError):
+        return text
+    # JAX has no class for this: it raises its runtime error or a ValueError, with XLA's words.
+    if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in text or "Out of memory" in text:
+        return f"out of memory: {text}".removesuffix(": ")
+    return None
 
 
 def _usage(program: str, summary: str, values: flags.FlagValues) -> str:

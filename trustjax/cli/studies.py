@@ -8,6 +8,7 @@ from absl import flags
 
 from trustjax.cli.flags import data
 from trustjax.cli.main import run
+from trustjax.cli.process import show
 from trustjax.errors import require, require_choice
 
 
@@ -33,7 +34,8 @@ def main(summary: str | None, names: Sequence[str]) -> None:
     def act(values: flags.FlagValues) -> None:
         import pkgutil
 
-        from trustjax.cli.inputs import choose_devices, read_data
+        from trustjax.cli.devices import choose_devices
+        from trustjax.cli.inputs import read_data
         from trustjax.data.values import is_number
         from trustjax.evaluation.text_tables import as_text_table
         from trustjax.studies import Plan, run_study
@@ -54,6 +56,6 @@ def main(summary: str | None, names: Sequence[str]) -> None:
         dataset = read_data(values)
         choose_devices(values.device)
         for name in values.studies:
-            print(f"\n{name}\n{as_text_table(run_study(name, dataset, values.output, plan))}", flush=True)
+            show(f"\n{name}\n{as_text_table(run_study(name, dataset, values.output, plan))}")
 
     run(sys.argv[0], summary or "", define, act, sys.argv[1:])

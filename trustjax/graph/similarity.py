@@ -17,6 +17,7 @@ from trustjax.graph.rows import (
 )
 
 _HUB = 2048  # no user or item of FilmTrust, Ciao or Epinions has more ratings
+_OFFERED = 300  # the most neighbours that tuning tries
 _STEPS_IN_A_SEARCH = 16  # roughly what a search in one row costs, against a step of a scan
 
 
@@ -37,15 +38,16 @@ def nearest_rows(ratings: sp.csr_array, count: int, shrinkage: float, hub: int =
     """Each row's `count` most similar rows. Pearson over n common columns is shrunk by (n - 1) / (n - 1 + shrinkage).
 
     Only positive similarities are kept, and each is exact. So that hubs do not make the work quadratic, a column with
-    over `hub` entries offers as candidates only its `hub` longest rows. That can miss only pairs of rows that have
+    over `hub` entries offers as candidates only its longest rows. That can miss only pairs of rows that have
     two or more hubs in common and nothing else.
     """
     deviations, height = centred(ratings), ratings.shape[0]
     transposed = deviations.T.tocsr()
     hubs = indices(np.flatnonzero(np.diff(transposed.indptr) > hub))
     members = transposed[hubs]
-    offered = strongest(with_values(members, np.diff(ratings.indptr)[members.indices]), hub).indices
-    inputs = rows_of(deviations), rows_of(transposed), hubs, indices(offered).reshape(-1, hub), float(shrinkage)
+    longest = strongest(with_values(members, np.diff(ratings.indptr)[members.indices]), width := min(hub, _OFFERED))
+    offered = indices(longest.indices).reshape(-1, width)
+    inputs = rows_of(deviations), rows_of(transposed), hub, hubs, offered, float(shrinkage)
     return build_rows(lambda *block: _nearest(*inputs, *block), (height, height), min(count, height))
 
 
@@ -53,6 +55,7 @@ def nearest_rows(ratings: sp.csr_array, count: int, shrinkage: float, hub: int =
 def _nearest(
     rows: Rows,
     columns: Rows,
+    hub: int,
     hubs: np.ndarray,
     offered: np.ndarray,
     shrinkage: float,
@@ -82,7 +85,7 @@ def _nearest(
         for entry in range(rows.starts[row], rows.starts[row + 1]):
             column, own = rows.columns[entry], rows.values[entry]
             first, end = columns.starts[column], columns.starts[column + 1]
-            if end - first > offered.shape[1]:
+            if end - first > hub:
                 own_hubs.append((end - first, column, own))
                 continue
             for step in range(first, end):

@@ -138,7 +138,7 @@ def test_threads_that_leave_out_of_turn_give_blas_its_threads_back():
         with one_blas_thread():
             (thread := threading.Thread(target=second)).start()
             entered.wait()
-        meanwhile = threads()
+            meanwhile = threads()
         may_leave.set()
         thread.join()
         assert 1 in meanwhile

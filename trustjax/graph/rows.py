@@ -5,7 +5,7 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import numba
@@ -62,32 +62,21 @@ def indices(values: np.ndarray) -> np.ndarray:
     return np.require(values, np.int32, ["C", "W"])
 
 
-class _BlasLimit:
-    """The limit is the whole process's, so the first thread to enter sets it and the last to leave lifts it."""
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS threads keep spinning after each product, which would halve the speed of our own threads.
 
-    def __init__(self) -> None:
-        self._lock, self._holders, self._limit = threading.Lock(), 0, contextlib.ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._holders:
-                self._limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
-            self._holders += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._holders -= 1
-            if not self._holders:
-                self._limit.close()
+    The limit is the whole process's, so one thread at a time sets it. A second would save the 1 and put that back.
+    """
+    with contextlib.ExitStack() as stack:
+        if _limiting.acquire(blocking=False):
+            stack.callback(_limiting.release)
+            stack.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+        yield
 
 
+_limiting = threading.Lock()
 _thread_pools = functools.cache(threadpoolctl.ThreadpoolController)
-_blas_limit = _BlasLimit()
-
-
-def one_blas_thread() -> contextlib.AbstractContextManager[object]:
-    """BLAS threads keep spinning after each product, which would halve the speed of our own threads."""
-    return _blas_limit
 
 
 def in_chunks(work: Callable[[int, int], T], count: int, size: int) -> list[T]:

@@ -4,15 +4,12 @@ import os
 import runpy
 import subprocess
 import sys
-import threading
 
 import pytest
-import threadpoolctl
 from conftest import RATINGS, write_rows
 
 import trustjax
 from trustjax.cli import devices, main
-from trustjax.graph.rows import one_blas_thread
 
 
 @pytest.fixture
@@ -123,23 +120,21 @@ def test_choosing_the_cpu_starts_no_other_device(monkeypatch):
     assert settings == {"jax_platforms": "cpu"}
 
 
-def test_threads_that_leave_out_of_turn_give_blas_its_threads_back():
-    def threads():
-        return {pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"}
+OVERLAPPING = """
+import threading, threadpoolctl
+from trustjax.graph.rows import one_blas_thread
+def show(): print(max(pool["num_threads"] for pool in threadpoolctl.threadpool_info() if pool["user_api"] == "blas"))
+entered, may_leave = threading.Event(), threading.Event()
+def second():
+    with one_blas_thread(): entered.set(); may_leave.wait()
+show()
+with one_blas_thread():
+    (thread := threading.Thread(target=second)).start(); entered.wait(); show()
+may_leave.set(); thread.join(); show()
+"""
 
-    entered, may_leave = threading.Event(), threading.Event()
 
-    def second():
-        with one_blas_thread():
-            entered.set()
-            may_leave.wait()
-
-    with threadpoolctl.threadpool_limits(2, "blas"):
-        with one_blas_thread():
-            (thread := threading.Thread(target=second)).start()
-            entered.wait()
-            meanwhile = threads()
-        may_leave.set()
-        thread.join()
-        assert 1 in meanwhile
-        assert threads() == {2}
+def test_threads_that_overlap_give_blas_its_threads_back(shell, tmp_path):
+    (tmp_path / "script.py").write_text(OVERLAPPING)
+    before, meanwhile, after = shell("$0 script.py", OPENBLAS_NUM_THREADS="2").stdout.split()
+    assert (meanwhile, after) == (b"1", before)

@@ -1,0 +1,71 @@
+"""Ratings and links in the form that the factors and features read.
+
+Every table and matrix has one more row than there are users or items. That last row stands for an unknown one, and
+`UNKNOWN` (-1) selects it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from trustjax.data.dataset import Dataset, Profiles
+from trustjax.graph.rows import row_numbers
+from trustjax.models.blend.rater.levels import Levels
+
+
+class Activity(NamedTuple):
+    """What some users did, a row each.
+
+    Attributes:
+        ratings: [rows + 1, items + 1] standardised ratings.
+        row, rating, time: For each entry of `ratings`, its row, the rating as given, and its time if there are times.
+        taken: [rows + 1, items + 1], 1 where the user rated or took up the item.
+        trustees, trusters: [rows + 1, users + 1] link weights.
+    """
+
+    ratings: sp.csr_array
+    row: np.ndarray
+    rating: np.ndarray
+    time: np.ndarray | None
+    taken: sp.csr_array
+    trustees: sp.csr_array
+    trusters: sp.csr_array
+
+    @classmethod
+    def of(cls, profiles: Profiles, levels: Levels, shape: tuple[int, int]) -> "Activity":
+        """The activity in `profiles`. Users and items beyond `shape` count as unknown."""
+        (users, items), rated, height = shape, profiles.pairs.rated, len(profiles.rows) + 1
+        ratings = resized(rated.matrix(levels.standardise(rated.rating)), height, items + 1)
+        taken = resized(profiles.pairs.matrix(), height, items + 1)
+        trustees, trusters = (resized(links, height, users + 1) for links in (profiles.trustees, profiles.trusters))
+        return cls(ratings, row_numbers(ratings), rated.rating, rated.time, taken, trustees, trusters)
+
+    @classmethod
+    def of_everyone(cls, data: Dataset, levels: Levels) -> "Activity":
+        """The activity of all users."""
+        everyone = Profiles(np.arange(len(data.users)), data, data.graph, data.trusters, data.distrust)
+        return cls.of(everyone, levels, data.shape)
+
+    @property
+    def ties(self) -> sp.csr_array:
+        """The links in both directions."""
+        # SciPy adds in a time that depends only on the entries, provided that no column repeats in a row.
+        return self.trustees + self.trusters
+
+
+def resized(matrix: sp.csr_array, height: int, width: int) -> sp.csr_array:
+    """The matrix with empty rows added up to `height`. Entries beyond `width` go to the last column."""
+    starts = np.pad(matrix.indptr, (0, height - matrix.shape[0]), mode="edge")
+    entries = matrix.data.astype(np.float32, copy=False), np.minimum(matrix.indices, width - 1), starts
+    return sp.csr_array(entries, shape=(height, width))
+
+
+def grown(table: np.ndarray, count: int) -> np.ndarray:
+    """A copy with `count` rows and the unknown row, in which new rows start out as unknown."""
+    return table[np.minimum(np.arange(count + 1), len(table) - 1)]
+
+
+def entry_counts(matrix: sp.csr_array) -> np.ndarray:
+    """How many entries each row has."""
+    return np.diff(matrix.indptr).astype(np.float32)

@@ -1,0 +1,173 @@
+"""The fitted Bayesian factors, and solving for some rows in NumPy while the others stay fixed.
+
+Each row's prior mean is a regression on its place by who took up what and, for a user, on their place in the trust
+graph and on what linked users' own ratings say. That is how a user without ratings gets factors.
+"""
+
+import dataclasses
+from typing import Annotated, TypeVar
+
+import numpy as np
+import scipy.sparse as sp
+
+from trustjax.data.arrays import row_dots
+from trustjax.graph.rows import with_values
+from trustjax.models.blend.networks import Features
+from trustjax.models.blend.rater import gaussians
+from trustjax.models.blend.rater.activity import Activity, entry_counts, grown
+from trustjax.models.blend.rater.embeddings import Bases, embed_items
+from trustjax.models.blend.rater.gaussians import Array, Gaussians, Sums
+
+_NOISE_ROUNDS = 3  # a row's posterior and its noise level depend on each other, and settle in so many
+
+
+@dataclasses.dataclass(frozen=True)
+class Users:
+    """The users' `Gaussians`, and their places from `Bases.embed_users`."""
+
+    mean: Annotated[np.ndarray, "users+1 size"]
+    covariance: Annotated[np.ndarray, "users+1 packed"]
+    noise: Annotated[np.ndarray, "users+1"]
+    own_mean: Annotated[np.ndarray, "users+1 size"]
+    certainty: Annotated[np.ndarray, "users+1 size"]
+    embedding: Annotated[np.ndarray, "users+1 width"]
+    graph_embedding: Annotated[np.ndarray, "users+1 graph_width"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Items:
+    """The items' `Gaussians`, and their places from `embed_items`."""
+
+    mean: Annotated[np.ndarray, "items+1 size"]
+    covariance: Annotated[np.ndarray, "items+1 packed"]
+    noise: Annotated[np.ndarray, "items+1"]
+    embedding: Annotated[np.ndarray, "items+1 width"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Prior:
+    """N(Σ features[name] @ regression[name], diag(variance))."""
+
+    regression: dict[str, Annotated[np.ndarray, "_ size"]]
+    variance: Annotated[np.ndarray, "size"]
+
+    def mean(self, features: Features) -> np.ndarray:
+        """Each row's prior mean."""
+        return np.sum([features[name] @ weights for name, weights in self.regression.items()], axis=0)
+
+
+def prior_features(counts: np.ndarray, embedding: np.ndarray) -> dict[str, np.ndarray]:
+    """What the prior of a user or an item with so many ratings reads."""
+    counts = counts.astype(np.float32)[:, None]
+    return {"constant": np.ones_like(counts), "log_count": np.log1p(counts), "embedding": embedding}
+
+
+def link_features(ties: sp.csr_array, graph_embedding: np.ndarray) -> dict[str, np.ndarray]:
+    """What a user's prior also reads, besides `neighbours_mean`."""
+    return {"log_links": np.log1p(entry_counts(ties))[:, None], "graph_embedding": graph_embedding}
+
+
+def neighbours_mean(own_means: Array, certainties: Array) -> Array:
+    """What linked users' own ratings say, averaged by certainty, from those two sums over them."""
+    return own_means / (certainties + 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Factors:
+    """Both sides, and what it takes to solve for a new row.
+
+    Attributes:
+        precision: τ.
+        pseudo_ratings: A row's noise level is estimated as if it also had this many average ratings.
+    """
+
+    users: Users
+    items: Items
+    bases: Bases
+    user_prior: Prior
+    item_prior: Prior
+    precision: float
+    pseudo_ratings: float
+
+    def __post_init__(self) -> None:
+        users, items, size = self.users, self.items, self.users.mean.shape[1]
+        width, graph_width, packed = self.bases.items.shape[1], self.bases.users.shape[1], size * (size + 1) // 2
+        both = {"constant": 1, "log_count": 1, "embedding": width}
+        linked = {"log_links": 1, "graph_embedding": graph_width, "neighbours": size}
+        fits = users.graph_embedding.shape[1] == graph_width and min(self.precision, self.pseudo_ratings) > 0
+        for side, prior, read in ((users, self.user_prior, both | linked), (items, self.item_prior, both)):
+            fits &= (side.mean.shape[1], side.covariance.shape[1], side.embedding.shape[1]) == (size, packed, width)
+            fits &= {name: each.shape for name, each in prior.regression.items()} == {
+                name: (height, size) for name, height in read.items()
+            }
+            fits &= len(prior.variance) == size and (prior.variance > 0).all() and (side.noise > 0).all()
+        if not fits:
+            raise ValueError("the rating factors and their priors do not fit each other")
+
+    def mean(self, users: Users, rows: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """The expected standardised rating of each pair. Neither side may be `UNKNOWN`."""
+        biases = users.mean[rows, -1], self.items.mean[items, -1]
+        return row_dots(users.mean, self.items.mean, rows, items) - biases[0] * biases[1] + biases[0] + biases[1]
+
+    def variances(self, users: Users, rows: np.ndarray, items: np.ndarray, mean: np.ndarray) -> tuple[Array, Array]:
+        """The variance of each pair's `mean`, and that of the noise around it."""
+        moments = _moments(users, rows), _moments(self.items, items)
+        noise = 1 / (self.precision * users.noise[rows] * self.items.noise[items])
+        return gaussians.rating_variance(*moments, mean, users.mean.shape[1]), noise
+
+    def solve_users(self, activity: Activity) -> Users:
+        """The users of `activity`, given the items and the users to whom they are linked."""
+        (embedding, graph_embedding), ties = self.bases.embed_users(activity), activity.ties
+        features = prior_features(entry_counts(activity.ratings), embedding) | link_features(ties, graph_embedding)
+        features["neighbours"] = neighbours_mean(ties @ self.users.own_mean, ties @ self.users.certainty)
+        solved = self._solve(activity.ratings, self.items, self.user_prior, features)
+        return Users(*solved[:5], embedding, graph_embedding)
+
+    def solve_items(self, everyone: Activity, items: np.ndarray) -> Items:
+        """Some items, given their users."""
+        ratings, embedding = everyone.ratings.T.tocsr()[items], embed_items(everyone, self.users.embedding)[items]
+        solved = self._solve(ratings, self.users, self.item_prior, prior_features(entry_counts(ratings), embedding))
+        return Items(*solved[:3], embedding)
+
+    def extended(self, everyone: Activity, changed: np.ndarray, theirs: Activity) -> "Factors":
+        """With rows for new users and items, and with the `changed` users and their items solved again."""
+        users, items = (size - 1 for size in everyone.ratings.shape)
+        factors = dataclasses.replace(
+            self,
+            users=Users(*(grown(table, users) for table in vars(self.users).values())),
+            items=Items(*(grown(table, items) for table in vars(self.items).values())),
+            bases=Bases(grown(self.bases.items, items), grown(self.bases.users, users)),
+        )
+        touched = np.unique(theirs.taken.indices)
+        _write(factors.users, changed, factors.solve_users(theirs))
+        _write(factors.items, touched, factors.solve_items(everyone, touched))
+        _write(factors.users, changed, factors.solve_users(theirs))  # now they know new items, and each other
+        return factors
+
+    def _solve(self, ratings: sp.csr_array, other: Users | Items, prior: Prior, features: Features) -> Gaussians:
+        used, columns = np.unique(ratings.indices, return_inverse=True)  # so that the time ignores the data's size
+        ratings = sp.csr_array((ratings.data, columns, ratings.indptr), shape=(ratings.shape[0], len(used)))
+        table = other.noise[used, None] * _moments(other, used)
+        sums = Sums(
+            with_values(ratings, 1) @ table,
+            ratings @ table[:, -len(prior.variance) - 1 :],
+            with_values(ratings, ratings.data**2) @ table[:, -1],
+            entry_counts(ratings),
+        )
+        mean, noise = prior.mean(features), np.ones_like(sums.count)
+        for _ in range(_NOISE_ROUNDS):
+            solved = gaussians.update(np, sums, mean, prior.variance, self.precision, noise, self.pseudo_ratings)
+            noise = solved.noise
+        return Gaussians(*(np.ascontiguousarray(table, np.float32) for table in solved))
+
+
+def _moments(side: Users | Items, rows: np.ndarray) -> np.ndarray:
+    return gaussians.second_moments(np, side.mean[rows], side.covariance[rows])
+
+
+_Side = TypeVar("_Side", Users, Items)
+
+
+def _write(side: _Side, rows: np.ndarray, solved: _Side) -> None:
+    for name, table in vars(solved).items():
+        getattr(side, name)[rows] = table[: len(rows)]

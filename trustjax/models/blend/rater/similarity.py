@@ -1,0 +1,33 @@
+"""Sums over a row's entries that count each by its similarity to the asked user or item."""
+
+import numpy as np
+
+from trustjax.graph.rows import Rows, indices, kernel
+
+
+def similarity_sums(
+    matrix: Rows, embedding: np.ndarray, rows: np.ndarray, asked: np.ndarray, longest_scan: int
+) -> np.ndarray:
+    """[2, pairs]: Σ_c w_c and Σ_c w_c matrix[row, c] over a row's entries, with w_c = max(0, asked·embedding[c])².
+
+    `asked` holds a vector for each pair. A row of `longest_scan` entries or more is sampled evenly.
+    """
+    sums = np.zeros((2, len(rows)), np.float32)
+    _add_up(matrix, np.require(embedding, np.float32, ["C", "W"]), indices(rows), asked, longest_scan, sums)
+    return sums
+
+
+@kernel
+def _add_up(
+    matrix: Rows, embedding: np.ndarray, rows: np.ndarray, asked: np.ndarray, longest_scan: int, sums: np.ndarray
+) -> None:
+    for pair in range(len(rows)):
+        first, last = matrix.starts[rows[pair]], matrix.starts[rows[pair] + 1]
+        stride = 1 + (last - first) // longest_scan
+        for entry in range(first, last, stride):
+            cosine = np.float32(0)
+            for axis in range(embedding.shape[1]):
+                cosine += asked[pair, axis] * embedding[matrix.columns[entry], axis]
+            weight = stride * max(float(cosine), 0.0) ** 2
+            sums[0, pair] += weight
+            sums[1, pair] += weight * matrix.values[entry]

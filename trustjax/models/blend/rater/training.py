@@ -1,0 +1,103 @@
+"""Training the rating model."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.special
+
+from trustjax.data.arrays import pair_keys
+from trustjax.data.dataset import Dataset
+from trustjax.graph.rows import one_blas_thread
+from trustjax.models.blend.networks import Layer, Network
+from trustjax.models.blend.rater.examples import Fitter, described, make_examples
+from trustjax.models.blend.rater.levels import Levels
+from trustjax.models.blend.rater.scorer import Rater
+from trustjax.models.blend.training import Examples, learn_network
+from trustjax.sparse import Array
+from trustjax.training.run import Run
+
+_FEWEST_EXAMPLES = 500  # with fewer, validation could not tell a gain from luck
+_MANY_EXAMPLES = 300_000  # so many bear twice the passes before they overfit
+
+
+def learn_rater(
+    data: Dataset, run: Run, *, rank: int, sweeps: int | None, folds: int, epochs: int
+) -> tuple[Rater, dict[str, float]]:
+    """The rating model, and its RMSE on `run.validation` or else on examples that its network did not learn from."""
+    with run.phase("factors"), one_blas_thread():
+        fitter = Fitter.of(data, rank=rank, sweeps=sweeps or default_sweeps(data), seed=run.seed)
+        describer = fitter.describer(fitter.whole)
+    with run.phase("describing each rating from the others"), one_blas_thread():
+        given = data.select(np.zeros(len(data), bool)) if run.validation is None else run.validation.rated
+        validation = described(describer, describer.index(fitter.whole), *given.rows_in(data), given.rating)
+        examples = make_examples(data, fitter, folds, validation.take(slice(0)), run)
+        if not len(given):
+            examples, validation = hold_out(examples, by_user=fitter.timed, seed=run.seed)
+    with run.phase("rating network"):
+        network = learn_correction(examples, validation, fitter.levels, epochs, run)
+    rater = Rater(describer, network)
+    if len(given):
+        errors = rater.predict(data, *given.rows_in(data)).rating - given.rating
+    else:
+        real = validation.take(~validation.targets.hidden)
+        errors = (_probabilities(network, real) - real.targets.shares) @ fitter.levels.values
+    return rater, {"rmse": float(np.sqrt(np.mean(errors**2)))} if len(errors) else {}
+
+
+def default_sweeps(data: Dataset) -> int:
+    """Late sweeps gain little, and are worth their time only where a sweep is cheap."""
+    return int(np.clip(4_000_000 // len(data.rated), 12, 40))
+
+
+def hold_out(examples: Examples, *, by_user: bool, seed: int) -> tuple[Examples, Examples]:
+    """Nine tenths of the examples and the rest. All examples of one pair, or of one user, stay together.
+
+    A user's examples from one cut-off share their features, so learning that user by heart would look like a gain.
+    """
+    targets = examples.targets
+    keys, groups = np.unique(targets.user if by_user else pair_keys(targets.user, targets.item), return_inverse=True)
+    held_out = (np.random.default_rng(seed).permutation(len(keys)) % 10 == 0)[groups]
+    return examples.take(np.flatnonzero(~held_out)), examples.take(np.flatnonzero(held_out))
+
+
+def learn_correction(examples: Examples, validation: Examples, levels: Levels, epochs: int, run: Run) -> Network:
+    """The network that corrects the examples' logits."""
+    count = len(examples.logits)
+    if count < _FEWEST_EXAMPLES or not epochs:
+        return Network.zero(len(levels.values))
+    network = learn_network(
+        level_loss,
+        *(some._replace(targets=some.targets.shares) for some in (examples, validation)),
+        run,
+        epochs=epochs * (2 if count >= _MANY_EXAMPLES else 1),
+        batch_size=min(512, count // 8),
+        learning_rate=0.003,
+        weight_decay=round(float(np.clip(0.3 * (450_000 / count) ** 0.75, 0.3, 5)), 1),  # few examples need more
+        constants=levels.standardise(levels.values),
+    )
+    return _with_true_level_shares(network, examples.take(slice(None, None, 1 + count // 200_000)))
+
+
+def level_loss(logits: jax.Array, shares: Array, levels: Array) -> jax.Array:
+    """Cross-entropy with the target level, plus the squared error of the mean on the standardised `levels`."""
+    logs = jax.nn.log_softmax(logits)
+    miss = jnp.sum((jnp.exp(logs) - shares) * levels, axis=1)
+    return jnp.mean(miss**2 - jnp.sum(shares * logs, axis=1))
+
+
+def _with_true_level_shares(network: Network, examples: Examples) -> Network:
+    """Moves the last biases until each level is predicted as often as it occurs. Minibatches leave them noisy."""
+    probabilities, wanted = _probabilities(network, examples), examples.targets.shares.sum(axis=0, dtype=float) + 1
+    odds = np.ones(len(wanted))
+    for _ in range(10):
+        odds *= wanted / (odds * ((1 / (probabilities @ odds)) @ probabilities) + 1)
+    *hidden, last = network.layers
+    return dataclasses.replace(
+        network, layers=(*hidden, Layer(last.kernel, last.bias + np.log(odds, dtype=np.float32)))
+    )
+
+
+def _probabilities(network: Network, examples: Examples) -> np.ndarray:
+    return scipy.special.softmax((examples.logits + network(examples.features)).astype(np.float64), axis=1)

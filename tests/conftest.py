@@ -1,5 +1,6 @@
 import contextlib
 import csv
+import dataclasses
 import io
 import os
 from pathlib import Path
@@ -73,6 +74,13 @@ def command(capsys, tmp_path):
 def triples(data):
     names = data.users.names.take(data.user).to_pylist(), data.items.names.take(data.item).to_pylist()
     return list(zip(*names, data.rating.tolist(), strict=True))
+
+
+def with_ratings(data, ratings):
+    """The same pairs, none of which repeats, with other ratings on whatever scale."""
+    events = dataclasses.replace(data.events, rating=data.events.rating.copy())
+    events.rating[~np.isnan(events.rating)] = ratings
+    return dataclasses.replace(data, events=events, declared_scale=None)
 
 
 def links(data):

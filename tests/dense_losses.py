@@ -14,7 +14,11 @@ def dense(matrix):
 
 
 def facts(batch):
-    (R, rated), (T, linked), (C, mates) = dense(batch.ratings), dense(batch.trust), dense(batch.neighbours)
+    (R, rated), (T, linked), (C, mates) = (
+        dense(batch.ratings),
+        dense(batch.trust),
+        dense(batch.graphs.get("neighbours", batch.trust)),
+    )
     return SimpleNamespace(
         R=R, rated=rated, T=T, linked=linked, A=dense(batch.influence)[0], C=C, mates=mates, mean=R.sum() / rated.sum()
     )

@@ -12,7 +12,7 @@ from conftest import random_graph
 
 import trustjax
 from trustjax import losses
-from trustjax.training import loop
+from trustjax.training.descent import advance
 
 CONFIGS = [
     trustjax.BiasedMF(),
@@ -44,10 +44,14 @@ def problem(config, dtype=np.float32):
     return params, jax.tree.map(lambda leaf: leaf.astype(dtype) if leaf.dtype.kind == "f" else leaf, batch), weights
 
 
-@pytest.mark.parametrize("config", CONFIGS, ids=lambda config: f"{config.name}-{config.loss().__name__}")
+def loss_name(config):
+    return next(name for name in losses.__all__ if getattr(losses, name) is config.loss())
+
+
+@pytest.mark.parametrize("config", CONFIGS, ids=lambda config: f"{config.name}-{loss_name(config)}")
 def test_loss_and_gradient_equal_the_dense_version_and_blocks_add_up(config, float64):
     params, batch, weights = problem(config, np.float64)
-    reference, facts = getattr(dense_losses, config.loss().__name__), dense_losses.facts(batch)
+    reference, facts = getattr(dense_losses, loss_name(config)), dense_losses.facts(batch)
     value_and_grad = jax.jit(jax.value_and_grad(config.loss()))
     value, grads = value_and_grad(params, batch, weights)
     assert value.dtype == np.float64
@@ -124,12 +128,10 @@ def test_a_strangers_optax_loop(small):
 )
 def test_steps_lower_for_accelerators(config, platform):
     params, batch, weights = problem(config)
-    objective = config.objective()
+    objective = config.descent()
     state, (leaves, structure) = (params, objective.direction.init(params)), jax.tree.flatten(batch)
     step = jax.jit(
-        lambda *leaves: loop.advance(objective, None, False, state, structure.unflatten(leaves), weights, 0.1, 0, 5, 5)[
-            1
-        ]
+        lambda *leaves: advance(objective, None, False, state, structure.unflatten(leaves), weights, 0.1, 0, 5, 5)[1]
     )
     exported = jax.export.export(step, platforms=[platform])(*leaves)
     assert exported.platforms == (platform,)

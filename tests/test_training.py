@@ -11,7 +11,8 @@ import trustjax
 from trustjax.graph.rewiring import rewire
 from trustjax.models.biases import solve_biases
 from trustjax.models.registry import MODELS, config_class
-from trustjax.training.loop import Objective, train
+from trustjax.training.descent import Descent
+from trustjax.training.loop import train
 from trustjax.training.search import Trial, coordinate_search
 
 
@@ -21,9 +22,9 @@ def bowl(params, batch, weights):
 
 def test_the_loop_descends_and_stops_early_at_the_best_step():
     start, options = {"x": np.zeros(1, np.float32)}, {"steps": 500, "learning_rate": 0.1}
-    assert train(Objective(bowl), start, np.float32(3), {}, **options).params["x"] == pytest.approx(3, abs=0.01)
+    assert train(Descent(bowl), start, np.float32(3), {}, **options).params["x"] == pytest.approx(3, abs=0.01)
     result = train(
-        Objective(bowl),
+        Descent(bowl),
         start,
         np.float32(3),
         {},
@@ -44,7 +45,7 @@ def test_a_huge_step_is_an_error_that_names_it(small, name, steps):
 
 def test_coordinate_search_finds_a_minimum_within_its_budget():
     def validator(settings):
-        return [Trial(each, 1 + (each["a"] - 7) ** 2 + (each["b"] - 1) ** 2) for each in settings]
+        return [Trial(each, {}, 1 + (each["a"] - 7) ** 2 + (each["b"] - 1) ** 2) for each in settings]
 
     start, grids = {"a": 3, "b": 3}, {"a": range(10), "b": range(10)}
     assert coordinate_search(validator, start, grids, 50, 0)[0].settings == {"a": 7, "b": 1}
@@ -63,7 +64,7 @@ def test_biases_equal_ridge_regression(small):
 def test_a_grid_under_vmap_equals_one_by_one(small, monkeypatch):
     found = []
     for limit in (0, 10**9):
-        monkeypatch.setattr("trustjax.models.factors._SMALL_FOR_CPU", limit)
+        monkeypatch.setattr("trustjax.models.trials._SMALL_FOR_CPU", limit)
         model = trustjax.fit("biased_mf", small, grid={"penalty": [0.1, 1, 9], "rank": [2, 4]})
         assert model.trials[0].settings.items() <= model.hparams.items()
         found.append({(trial.settings["penalty"], trial.settings["rank"]): trial.rmse for trial in model.trials})

@@ -2,7 +2,7 @@ from . import losses, pretraining, sparse, studies
 from .data.dataset import Dataset
 from .data.public import load_dataset
 from .data.readers import ReadOptions, load_data, load_test
-from .data.splits import Split, given_split, k_folds, random_split, time_split
+from .data.splits import Split, given_split, k_folds, random_split, time_split, time_splits
 from .data.synthetic import synthetic_data
 from .data.writers import write_table
 from .errors import InputError
@@ -12,15 +12,17 @@ from .evaluation.trust_check import trust_check
 from .graph.cliques import trust_cliques
 from .graph.degrees import trust_degrees
 from .graph.propagation import propagate_trust
+from .models.biases import Bias
 from .models.blend.config import TrustBlend
-from .models.config import Bias, Popular, setting, tuned
-from .models.dlmf import DLMF
 from .models.factors import FactorModel
 from .models.fitting import fit
+from .models.hyperparameters import setting, tuned
+from .models.lists.popular import Popular, Trending
 from .models.model import Model, load
-from .models.neighbours import ItemCF, MoleTrust, TidalTrust, UserCF
-from .models.social import GWNMF, PMF, RSTE, SocialMF, SoRec, SoReg, TrustMF
-from .models.svd import BiasedMF, SoTPSVD, SVDpp, TrustSVD
+from .models.ratings.dlmf import DLMF
+from .models.ratings.neighbours import ItemCF, MoleTrust, TidalTrust, UserCF
+from .models.ratings.social import GWNMF, PMF, RSTE, SocialMF, SoRec, SoReg, TrustMF
+from .models.ratings.svd import BiasedMF, SoTPSVD, SVDpp, TrustSVD
 
 __all__ = [
     "DLMF",
@@ -45,6 +47,7 @@ __all__ = [
     "SocialMF",
     "Split",
     "TidalTrust",
+    "Trending",
     "TrustBlend",
     "TrustMF",
     "TrustSVD",
@@ -66,6 +69,7 @@ __all__ = [
     "studies",
     "synthetic_data",
     "time_split",
+    "time_splits",
     "trust_check",
     "trust_cliques",
     "trust_degrees",

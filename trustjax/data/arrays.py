@@ -32,6 +32,11 @@ def take_known(table: np.ndarray, rows: np.ndarray, default: float = 0) -> np.nd
     return taken
 
 
+def grown(table: np.ndarray, rows: int) -> np.ndarray:
+    """A copy with zeros added to make `rows` rows."""
+    return np.pad(table, [(0, rows - len(table))] + [(0, 0)] * (table.ndim - 1))
+
+
 def entries_of_rows(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The positions of some rows' entries, given where every row starts, and how many each has."""
     counts = np.where(rows == UNKNOWN, 0, starts[rows + 1] - starts[rows])

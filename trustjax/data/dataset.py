@@ -31,6 +31,13 @@ class Profiles(NamedTuple):
     trusters: sp.csr_array
     distrusted: sp.csr_array
 
+    def within(self, data: "Dataset") -> "Profiles":
+        """These profiles less the users and items that were added after `data`."""
+        events = take(self.pairs.events, self.pairs.events.item < len(data.items))
+        links = (matrix[:, : len(data.users)] for matrix in (self.trustees, self.trusters, self.distrusted))
+        rows = np.where(self.rows < len(data.users), self.rows, UNKNOWN)
+        return Profiles(rows, dataclasses.replace(self.pairs, items=data.items, events=events), *links)
+
 
 def _of_pairs(name: str) -> Any:
     return property(lambda data: getattr(data._merged[0], name))
@@ -94,6 +101,20 @@ class Dataset:
             digest.update(np.ascontiguousarray(() if column is None else column, np.float64).data)
         return digest.hexdigest()
 
+    def is_consistent(self) -> bool:
+        """Whether ids are distinct and rows are in order, as they are unless a file was tampered with."""
+        logs = [
+            (self.events.user, self.events.item),
+            *([(self.links.truster, self.links.trustee)] if self.links else []),
+        ]
+        distinct = all(len(ids.names.drop_null().unique()) == len(ids) for ids in (self.users, self.items))
+        return distinct and all((np.diff(pair_keys(*log)) >= 0).all() for log in logs)
+
+    @functools.cached_property
+    def all_items(self) -> np.ndarray:
+        """Every item's row."""
+        return np.arange(len(self.items), dtype=np.int32)
+
     # Pairs
 
     @functools.cached_property
@@ -128,6 +149,12 @@ class Dataset:
         if time is None or not len(time) or np.isnan(time).mean() > 0.5:
             return False
         return bool(0.02 <= np.mean(time >= self.moment(0.8)) <= 0.8)
+
+    @functools.cached_property
+    def newest(self) -> float:
+        """The latest time of any event or link, or -inf."""
+        times = [log.time for log in (self.events, self.links) if log is not None and log.time is not None]
+        return max((float(np.fmax.reduce(time, initial=-np.inf)) for time in times), default=-np.inf)
 
     def moment(self, share: float) -> float:
         """The time before which about `share` of the events lie, and at least one, unless all times are the same."""
@@ -192,7 +219,8 @@ class Dataset:
 
     @property
     def trust(self) -> sp.csr_array | None:
-        return None if self.links is None else self.graph
+        only_distrust = self.distrust.nnz and not self.graph.nnz
+        return None if self.links is None or only_distrust else self.graph
 
     @property
     def link_time(self) -> np.ndarray | None:
@@ -270,7 +298,7 @@ class Dataset:
 
     @functools.cached_property
     def _event_starts(self) -> np.ndarray:
-        return np.searchsorted(self.events.user, np.arange(len(self.users) + 1))
+        return np.append(0, np.cumsum(np.bincount(self.events.user, minlength=len(self.users))))
 
     def profiles(self, rows: np.ndarray) -> Profiles:
         """The activity of some users. After the first call, the time does not depend on the data's size."""

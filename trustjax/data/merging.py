@@ -1,31 +1,98 @@
-"""Adding new events and links to a data set without moving any of its rows."""
+"""Adding new events and links to a data set, or to a few users' profiles."""
 
 import dataclasses
 
 import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
 
-from trustjax.data.dataset import Dataset
-from trustjax.data.events import Events, joined
-from trustjax.data.ids import Ids
-from trustjax.data.readers import ReadOptions, number_links, read_links, read_ratings
+from trustjax.data.arrays import sorted_matrix
+from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.events import Events, Links, joined
+from trustjax.data.ids import UNKNOWN, Ids
+from trustjax.data.readers import ReadOptions, number_links, read_events, read_links
 from trustjax.data.tables import Source
 
 
-def merge_activity(
-    data: Dataset, ratings: Source | None, trust: Source | None, options: ReadOptions
-) -> tuple[Dataset, np.ndarray]:
-    """`data` with the new rows, which replace older ones for the same pair, and the users whom they concern."""
-    data = data.without_times()
-    users, items, events, links, changed = data.users, data.items, data.events, data.links, [np.zeros(0, np.int32)]
-    if ratings is not None:
-        new = read_ratings(ratings, dataclasses.replace(options, scale=options.scale or data.scale))
-        users, items = users.extended(Ids.collect(new.first)), items.extended(Ids.collect(new.second))
-        changed.append(users.find(new.first))
-        events = joined(events, Events.of(changed[-1], items.find(new.second), new.value))
-    if trust is not None and links is not None:
-        new = read_links(trust, options, data.full_trust)._replace(time=None)
-        users = users.extended(Ids.collect(*new[:2]))
-        changed += [users.find(new.first), users.find(new.second)]
-        links = joined(links, number_links(new, users, data.full_trust, options.undirected))
-    merged = dataclasses.replace(data, users=users, items=items, events=events, links=links, declared_scale=data.scale)
-    return merged, np.unique(np.concatenate(changed))
+def read_activity(
+    data: Dataset,
+    ratings: Source | None,
+    trust: Source | None,
+    options: ReadOptions,
+    *,
+    interactions: Source | None = None,
+    distrust: Source | None = None,
+) -> Dataset:
+    """New rows, with ids of their own, on the scales of `data`. Any source may be empty."""
+    options = dataclasses.replace(options, scale=options.scale or (data.scale if data.has_ratings else None))
+    rows = read_events(ratings, interactions, options, allow_empty=True)
+    links = read_links(trust, options, data.full_trust, distrust=distrust, allow_empty=True)
+    users, items = Ids.collect(rows.first, links.first, links.second), Ids.collect(rows.second)
+    events = Events.of(users.find(rows.first), items.find(rows.second), rows.value, rows.count, rows.time)
+    return Dataset(
+        users,
+        items,
+        events,
+        number_links(links, users, data.full_trust, options.undirected) if len(links.value) else None,
+    )
+
+
+def dated_like(data: Dataset, new: Dataset, now: float) -> Dataset:
+    """`new` with times wherever `data` has them. A row without one gets `now`, so that it replaces older rows."""
+
+    def times(old: Events | Links | None, log: Events | Links, rows: int) -> np.ndarray | None:
+        if old is None or old.time is None:
+            return None
+        return np.full(rows, now) if log.time is None else np.where(np.isnan(log.time), now, log.time)
+
+    events = dataclasses.replace(new.events, time=times(data.events, new.events, len(new.events.user)))
+    links = new.links and dataclasses.replace(new.links, time=times(data.links, new.links, len(new.links.truster)))
+    return dataclasses.replace(new, events=events, links=links)
+
+
+def merged(data: Dataset, new: Dataset) -> Dataset:
+    """`data` with the rows of `new`. No id moves, and new ids follow the known ones."""
+    users, items = data.users.extended(new.users), data.items.extended(new.items)
+    user, item = users.find(new.users.names), items.find(new.items.names)
+    events = joined(
+        data.events, dataclasses.replace(new.events, user=user[new.events.user], item=item[new.events.item])
+    )
+    links = data.links
+    if new.links is not None:
+        added = dataclasses.replace(new.links, truster=user[new.links.truster], trustee=user[new.links.trustee])
+        links = joined(links or Links.of([], []), added)
+    scale = data.scale if data.has_ratings else data.declared_scale
+    return dataclasses.replace(data, users=users, items=items, events=events, links=links, declared_scale=scale)
+
+
+def merged_profiles(data: Dataset, new: Dataset, names: pa.Array) -> Profiles:
+    """The profiles in `data` of some users of `new`, with their new rows. `data` must know those rows' other ends."""
+    own, theirs = data.profiles(data.users.find(names)), new.users.find(names)
+    added = new.profiles(theirs).pairs.events
+    added = dataclasses.replace(added, item=data.items.find(new.items.names)[added.item])
+    own = own._replace(pairs=dataclasses.replace(own.pairs, events=joined(own.pairs.events, added)))
+    if new.links is None:
+        return own
+    position, row = np.full(len(new.users), UNKNOWN), data.users.find(new.users.names)
+    position[theirs] = np.arange(len(names))
+    truster, trustee, weight, _ = vars(new.links.merged()).values()
+    given = position[truster], row[trustee]
+    return own._replace(
+        trustees=_restated(own.trustees, *given, weight),
+        trusters=_restated(own.trusters, position[trustee], row[truster], weight),
+        distrusted=_restated(own.distrusted, *given, -weight),
+    )
+
+
+def _restated(matrix: sp.csr_array, rows: np.ndarray, columns: np.ndarray, values: np.ndarray) -> sp.csr_array:
+    """`matrix` with some entries replaced. Only positive values stay."""
+    known, old = (rows != UNKNOWN) & (columns != UNKNOWN), matrix.tocoo()
+    entries = Events.of(
+        *(
+            np.concatenate([before, after[known]])
+            for before, after in zip((old.row, old.col, old.data), (rows, columns, values), strict=True)
+        )
+    ).merged()[0]
+    kept = entries.rating > 0
+    counts = np.bincount(entries.user[kept], minlength=matrix.shape[0])
+    return sorted_matrix(np.float32(entries.rating[kept]), counts, entries.item[kept], matrix.shape[1])

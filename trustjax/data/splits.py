@@ -8,7 +8,10 @@ import numpy as np
 
 from trustjax.data.dataset import Dataset
 from trustjax.data.events import take
+from trustjax.data.ids import UNKNOWN
 from trustjax.errors import InputError, require
+
+_TOO_MANY_FOR_CHANCE = 20  # held-out pairs; a few may well all be of newcomers
 
 
 class Split(NamedTuple):
@@ -92,11 +95,16 @@ def _with_only_used_ids(data: Dataset) -> Dataset:
 def given_split(train: Dataset, test: Dataset) -> Split:
     """A split from two data sets. A pair that is in both is left out of training.
 
-    If both have times and most of the test is no later than training, it is not the future, and training's times
-    are ignored.
+    If both have times, a test that follows all training events makes a split by time, and later links are cut. One
+    that lies mostly among them is not the future, and training's times are ignored.
     """
+    for kind, rows in zip(("user", "item"), test.rows_in(train), strict=True):
+        unknown = len(test) >= _TOO_MANY_FOR_CHANCE and (rows == UNKNOWN).all()
+        require(not unknown, f"the held-out data shares no {kind} with the training data; do both write ids alike?")
     rest = train.without(test)
     require(len(rest), "every training pair is also in the test data")
-    if rest.timed and test.time is not None and np.median(test.time) < rest.moment(0.9):
-        rest = rest.without_times()
-    return Split(rest, test)
+    if not rest.timed or test.first_time is None:
+        return Split(rest, test)
+    if (cut := float(test.first_time.min())) > rest.moment(1):
+        return Split(rest.before(cut), test, cut)
+    return Split(rest.without_times() if np.median(test.first_time) < rest.moment(0.9) else rest, test)

@@ -20,7 +20,7 @@ from trustjax.models.config import Config
 from trustjax.models.fitting import fit, usable_data
 from trustjax.models.model import Model
 from trustjax.models.registry import as_config
-from trustjax.models.scorer import FullScorer
+from trustjax.models.scorer import Distributes
 
 Models = Config | str | Sequence[Config | str] | Mapping[str, Config | str]
 Splits = Dataset | Split | Sequence[Split]
@@ -108,9 +108,9 @@ def fit_and_score(config: Config, fold: Fold, number: int, seed: int, *, top: in
 
 def score(model: Model, fold: Fold, *, top: int) -> Outcome:
     """A fitted model's predictions and list scores on a fold."""
-    data, test, scorer = model.data, fold.split.test, model.scorer
+    data, test, scorer = model.data, fold.split.test, model.rater
     users, items = test.rows_in(data)
-    if isinstance(scorer, FullScorer):
+    if isinstance(scorer, Distributes):
         distribution = scorer.distribution(data, users, items)
         outcome = Outcome(distribution.mean, np.ones(len(test), bool), distribution)
     else:
@@ -118,7 +118,7 @@ def score(model: Model, fold: Fold, *, top: int) -> Outcome:
     lists = {}
     if len(fold.list_users):
         rows, everything = data.users.find(test.users.names)[fold.list_users], np.arange(len(data.items))
-        best = scorer.top(data, rows, min(top, len(everything)), everything, rows_or_empty(data.seen, rows))
+        best = model.ranker.top(data, rows, min(top, len(everything)), everything, rows_or_empty(data.seen, rows))
         lists = score_lists(best.items, fold, top)
     return dataclasses.replace(outcome, lists=lists, hparams=model.hparams, curve=model.curve, phases=model.seconds)
 

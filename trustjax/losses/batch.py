@@ -1,10 +1,11 @@
 """The pytrees that losses take, and their builders."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 
@@ -20,43 +21,74 @@ _ITEM_TABLES = ("item", "item_bias", "implicit", "trustee_item")
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Batch:
-    """A block of users with all their ratings and links, and their share of the penalties.
+    """A block of users with their named graphs, and their share of the penalties.
 
     Rows and counts always refer to the whole data set, so a block needs no table of its own.
 
     Attributes:
-        ratings: [users, items] targets.
-        trust: [users, users] degrees t_uv, the targets of a trust term.
-        influence: [users, users] weights with which a user's vector takes in others' vectors.
-        neighbours: A further graph: clique mates in DLMF, similar items in GWNMF.
+        graphs: Sparse matrices, each also an attribute. `make_batch` describes the usual ones.
         mean: The mean target, μ.
         share: The part of each parameter penalty that this block pays.
+        owned: 1 for each user of this block, else 0.
         user_means: Each user's mean target.
-        user_counts, item_counts: |I_u| and |U_i|.
+        user_counts, item_counts: |I_u| and |U_i|, over the pairs that are fitted.
+        user_interactions, item_interactions: The same over all pairs, rated or not.
         trustee_counts, truster_counts: |T_u| and |F_v|.
-        rater_activity, truster_activity: The mean |I_u| over each item's raters and each user's trusters.
+        rater_activity, truster_activity: The mean |I_u| over each item's users and each user's trusters.
+        key: A PRNG key for drawing negatives or dropping edges. The loop makes it new at each step.
+        sample_size: How many pairs an objective should draw, or 0 if the batch is used whole.
     """
 
-    ratings: SparseMatrix
-    trust: SparseMatrix
-    influence: SparseMatrix
-    neighbours: SparseMatrix
+    graphs: dict[str, SparseMatrix]
     mean: Array
     share: Array
+    owned: Array
     user_means: Array
     user_counts: Array
     item_counts: Array
+    user_interactions: Array
+    item_interactions: Array
     trustee_counts: Array
     truster_counts: Array
     rater_activity: Array
     truster_activity: Array
+    key: Array
+    sample_size: int = dataclasses.field(default=0, metadata={"static": True})
+
+    def __getattr__(self, name: str) -> SparseMatrix:
+        graphs = vars(self).get("graphs", {})
+        if name == "interactions" and name not in graphs:  # the rated pairs are all there is
+            return self.ratings.with_values(jnp.ones_like(self.ratings.values))
+        if name not in graphs:
+            raise AttributeError(f"the batch has no graph {name!r}, only {', '.join(graphs)}")
+        return graphs[name]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of users and of items."""
+        return len(self.user_counts), len(self.item_counts)
+
+    def at_step(self, step: Array) -> "Batch":
+        """The batch with a key of its own for each step."""
+        return dataclasses.replace(self, key=jax.random.fold_in(self.key, step))
 
     def blocks(self, parts: int) -> list["Batch"]:
-        """Blocks of equal shape whose losses sum to this batch's. Block p has the users u with u % parts == p."""
-        names = ("ratings", "trust", "influence", "neighbours")
-        pieces = {name: getattr(self, name).blocks(parts) for name in names}
+        """Blocks of equal shape whose losses sum to this batch's. Block p has the users u with u % parts == p.
+
+        A sampled batch shares out its draws instead, and each block keeps the whole graphs to propagate over.
+        """
+        pieces = {
+            name: [graph] * parts if self.sample_size else graph.blocks(parts) for name, graph in self.graphs.items()
+        }
         return [
-            dataclasses.replace(self, share=self.share / parts, **{name: pieces[name][part] for name in names})
+            dataclasses.replace(
+                self,
+                graphs={name: each[part] for name, each in pieces.items()},
+                share=self.share / parts,
+                owned=self.owned * (np.arange(self.shape[0]) % parts == part),
+                key=np.asarray(self.key) + np.uint32([part, 0]),
+                sample_size=-(-self.sample_size // parts),
+            )
             for part in range(parts)
         ]
 
@@ -64,49 +96,85 @@ class Batch:
 def make_batch(
     data: Dataset,
     *,
+    task: str | None = None,
     offset: float = 0.0,
     stretch: float = 1.0,
-    trust: sp.csr_array | None = None,
-    influence: sp.csr_array | None = None,
-    neighbours: sp.csr_array | None = None,
-    room: Dataset | None = None,
+    sample_size: int = 0,
+    seed: int = 0,
     dtype: Any = np.float32,
+    **graphs: sp.csr_array | None,
 ) -> Batch:
     """All of `data` as one batch.
 
     Args:
-        data: The ratings and links.
+        data: The events and links.
+        task: `ratings` or `lists`. By default, ratings if the data has any.
         offset, stretch: Targets are (rating - offset) / stretch.
-        trust: The degrees. By default, the data's links.
-        influence: By default 1 / √|T_u| on each entry of `trust`, as in trust-SVD++.
-        neighbours: By default, empty.
-        room: The data of which `data` is a part. Batches that are padded to one `room` share compiled code.
+        sample_size, seed: For objectives that draw pairs.
         dtype: float32, or float64 if JAX has it enabled.
+        **graphs: Further graphs under any name, or replacements for these:
+            ratings: [users, items] targets, for the task `ratings`.
+            interactions: [users, items], 1 for each pair, rated or not.
+            trust: [users, users] degrees t_uv, the targets of a trust term. By default, the links.
+            influence: [users, users] weights with which a user's vector takes in others'. By default 1 / √|T_u| on
+                each entry of `trust`, as in trust-SVD++.
+            confidence: Absent unless given. The weight of each rating's error, on the pattern of `ratings`.
     """
-    trust = data.graph if trust is None else trust
+    given = {name: graph for name, graph in graphs.items() if graph is not None}
+    trust = given.get("trust", data.graph)
     trustee_counts = np.diff(trust.indptr)
     truster_counts = np.bincount(trust.indices, minlength=len(data.users))
-    if influence is None:
-        weight = np.repeat(np.maximum(trustee_counts, 1) ** -0.5, trustee_counts)
-        influence = sp.csr_array((weight, trust.indices, trust.indptr), shape=trust.shape)
-    neighbours = sp.csr_array(trust.shape) if neighbours is None else neighbours
-    targets = (data.rating - offset) / stretch
-    activity = data.user_counts
+    weight = np.repeat(np.maximum(trustee_counts, 1) ** -0.5, trustee_counts)
+    usual = {"trust": trust, "influence": sp.csr_array((weight, trust.indices, trust.indptr), shape=trust.shape)}
+
+    fitted, mean, user_means = data, 0.0, np.zeros(len(data.users))
+    if data.has_ratings and task != "lists":
+        fitted = data.rated
+        usual["ratings"] = fitted.matrix((fitted.rating - offset) / stretch)
+        mean, user_means = usual["ratings"].data.mean(), (data.user_means - offset) / stretch
+    if fitted is not data or "ratings" not in usual:
+        usual["interactions"] = data.matrix()
+
+    activity = fitted.user_counts
     vectors = (
-        targets.mean(),
-        1,
-        (data.user_means - offset) / stretch,
-        activity,
-        data.item_counts,
-        trustee_counts,
-        truster_counts,
+        *(mean, 1, np.ones(len(activity)), user_means),
+        *(activity, fitted.item_counts, data.user_counts, data.item_counts, trustee_counts, truster_counts),
         np.bincount(data.item, activity[data.user], len(data.items)) / np.maximum(data.item_counts, 1),
         np.bincount(trust.indices, np.repeat(activity, trustee_counts), len(activity)) / np.maximum(truster_counts, 1),
     )
     return Batch(
-        SparseMatrix.from_scipy(data.matrix(targets), room=room and room.matrix(), dtype=dtype),
-        *(SparseMatrix.from_scipy(graph, dtype=dtype) for graph in (trust, influence, neighbours)),
+        _padded(usual | given, (data, fitted), dtype),
         *(np.asarray(vector, dtype) for vector in vectors),
+        key=np.uint32([0, seed]),
+        sample_size=sample_size,
+    )
+
+
+def _padded(graphs: Mapping[str, sp.csr_array], cuts: Sequence[Dataset], dtype: Any) -> dict[str, SparseMatrix]:
+    """Converts each pattern once. One that a validation split cut down is padded to the size of the whole."""
+    wholes = [
+        (pattern(cut), pattern(cut.whole))
+        for cut in cuts
+        if cut.whole is not None
+        for pattern in (Dataset.matrix, lambda data: data.graph)
+    ]
+    converted: dict[str, SparseMatrix] = {}
+    for name, graph in graphs.items():
+        graph = sp.csr_array(graph)
+        if twins := [done for other, done in converted.items() if _same_pattern(graph, sp.csr_array(graphs[other]))]:
+            values = np.pad(graph.data.astype(dtype), (0, twins[0].values.size - graph.nnz))
+            converted[name] = dataclasses.replace(twins[0], values=values)
+        else:
+            room = next((whole for part, whole in wholes if _same_pattern(graph, part)), None)
+            converted[name] = SparseMatrix.from_scipy(graph, room=room, dtype=dtype)
+    return converted
+
+
+def _same_pattern(left: sp.csr_array, right: sp.csr_array) -> bool:
+    return (
+        left.shape == right.shape
+        and np.array_equal(left.indptr, right.indptr)
+        and np.array_equal(left.indices, right.indices)
     )
 
 
@@ -126,7 +194,7 @@ def init_params(
     dtype = batch.mean.dtype
     params = {}
     for name in tables:
-        rows = batch.ratings.shape[name in _ITEM_TABLES]
+        rows = batch.shape[name in _ITEM_TABLES]
         params[name] = (
             np.zeros(rows, dtype) if name.endswith("_bias") else scale * rng.standard_normal((rows, rank), dtype)
         )

@@ -6,8 +6,9 @@
 import jax
 
 from trustjax.losses.batch import Batch, Params, Weights
-from trustjax.losses.terms import Factors, count_strengths, neighbourhood_distance, penalty, predict, squared_error
-from trustjax.sparse import Array, matmul, row_sums
+from trustjax.losses.parts import Parts
+from trustjax.losses.terms import Factors, count_strengths, neighbourhood_distance, rating_error
+from trustjax.sparse import matmul, row_sums
 
 
 def dlmf_factors(params: Params, batch: Batch, weights: Weights) -> Factors:
@@ -24,28 +25,17 @@ def dlmf_factors(params: Params, batch: Batch, weights: Weights) -> Factors:
     return Factors(user, params["item"], batch.mean + params["user_bias"] + shift, params["item_bias"])
 
 
-def _objective(params: Params, batch: Batch, weights: Weights, strengths: dict[str, Array]) -> jax.Array:
-    return (
-        squared_error(batch.ratings, predict(dlmf_factors(params, batch, weights), batch.ratings))
-        + weights["mu"] * neighbourhood_distance(batch.neighbours, params["user"])
-        + penalty(params, batch, strengths)
-    )
+def community_distance(params: Params, batch: Batch, weights: Weights) -> jax.Array:
+    """Eq. 14: ½ μ Σ_u ‖P_u - Σ_{v∈N(u)} c_uv P_v‖², with μ the weight `mu`."""
+    return weights["mu"] * neighbourhood_distance(batch.neighbours, params["user"])
 
 
 def printed_dlmf_strengths(batch: Batch, weights: Weights) -> Params:
-    """One λ for all of P and Q. The paper gives the biases no penalty, so they keep their own."""
+    """One λ (`penalty`) for all of P and Q. The paper gives the biases no penalty, so they keep their own."""
     biases = {name: weights[f"{name}_penalty"] for name in ("user_bias", "item_bias")}
     return {"user": weights["penalty"], "item": weights["penalty"], **biases}
 
 
-def printed_dlmf_loss(params: Params, batch: Batch, weights: Weights) -> jax.Array:
-    """Eq. 15: ½ Σ (r - r̂)² + ½ μ Σ_u ‖P_u - Σ_{v∈N(u)} c_uv P_v‖² + ½ λ (‖P‖² + ‖Q‖²).
-
-    Weights: those of `dlmf_factors`, `mu` (μ), `penalty` (λ), `user_bias_penalty`, `item_bias_penalty`.
-    """
-    return _objective(params, batch, weights, printed_dlmf_strengths(batch, weights))
-
-
-def dlmf_loss(params: Params, batch: Batch, weights: Weights) -> jax.Array:
-    """Eq. 15 with the penalty λ₀ + λ √n, where λ₀ is the further weight `base_penalty`."""
-    return _objective(params, batch, weights, count_strengths(batch, weights))
+# Eq. 15 as printed, and with the penalty λ₀ + λ √n.
+printed_dlmf_loss = Parts(dlmf_factors, rating_error, (community_distance,), printed_dlmf_strengths)
+dlmf_loss = Parts(dlmf_factors, rating_error, (community_distance,), count_strengths)

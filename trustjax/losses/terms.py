@@ -18,6 +18,11 @@ class Factors(NamedTuple):
     item_bias: Array | None = None
 
 
+def plain_factors(params: Params, batch: Batch, weights: Weights) -> Factors:
+    """p_u · q_i."""
+    return Factors(params["user"], params["item"])
+
+
 def predict(factors: Factors, pairs: SparseMatrix) -> jax.Array:
     """r̂ for each entry of `pairs`."""
     dots = pair_dots(pairs, factors.user, factors.item)
@@ -26,9 +31,23 @@ def predict(factors: Factors, pairs: SparseMatrix) -> jax.Array:
     return dots + take(factors.user_bias, pairs.rows) + take(factors.item_bias, pairs.columns)
 
 
-def squared_error(targets: SparseMatrix, predicted: Array) -> jax.Array:
-    """½ Σ (predicted - target)² over the real entries."""
-    return 0.5 * jnp.sum(jnp.where(targets.mask, predicted - targets.values, 0) ** 2)
+def squared_error(targets: SparseMatrix, predicted: Array, confidence: Array = 1) -> jax.Array:
+    """½ Σ confidence (predicted - target)² over the real entries."""
+    return 0.5 * jnp.sum(confidence * jnp.where(targets.mask, predicted - targets.values, 0) ** 2)
+
+
+def rating_error(factors: Factors, batch: Batch, weights: Weights) -> jax.Array:
+    """The objective ½ Σ (r̂ - r)², with each rating weighted by the batch's `confidence` if it has one."""
+    return squared_error(batch.ratings, predict(factors, batch.ratings), _confidence(batch))
+
+
+def logistic_rating_error(factors: Factors, batch: Batch, weights: Weights) -> jax.Array:
+    """The objective ½ Σ (g(r̂) - z)², weighted likewise."""
+    return squared_error(batch.ratings, jax.nn.sigmoid(predict(factors, batch.ratings)), _confidence(batch))
+
+
+def _confidence(batch: Batch) -> Array:
+    return batch.confidence.values if "confidence" in batch.graphs else 1
 
 
 def l2(table: Array, weight: Array) -> jax.Array:

@@ -1,23 +1,32 @@
-"""The two scorers without factors: biases and popularity."""
+"""User and item biases: a model of their own, and what other rating models start from or fall back on."""
 
 import dataclasses
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import take_known
-from trustjax.data.dataset import Dataset
-from trustjax.models.ranking import Lists, top_of_blocks
-from trustjax.models.scorer import Prediction, Scorer, within_scale
+from trustjax.data.arrays import grown, take_known
+from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.splits import Split
+from trustjax.models.config import Config
+from trustjax.models.fold_in import RatingRule, RatingSolver
+from trustjax.models.hyperparameters import tuned
+from trustjax.models.ranking import Lists, same_order_for_all
+from trustjax.models.scorer import Prediction, derived, within_scale
+from trustjax.training.run import Run
+
+_STARTS = {"user": 6.0, "item": 3.0}
+_PENALTIES = (0.25, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0, 32.0, 64.0, 256.0)
 
 
 @dataclasses.dataclass(frozen=True)
-class Biases(Scorer):
+class Biases:
     """r̂_ui = mean + user_u + item_i. An unknown user or item has no bias."""
 
     mean: float
-    user: np.ndarray
-    item: np.ndarray
+    user: Annotated[np.ndarray, "users"]
+    item: Annotated[np.ndarray, "items"]
 
     def unclipped(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """r̂, which may lie outside the scale."""
@@ -27,40 +36,69 @@ class Biases(Scorer):
         return Prediction(within_scale(data, self.unclipped(users, items)), np.ones(len(users), bool))
 
     def top(self, data: Dataset, users: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array) -> Lists:
-        lists = _same_order_for_all(self.item, count, items, excluded)
+        lists = same_order_for_all(self.item, count, items, excluded)
         ratings = within_scale(data, self.mean + take_known(self.user, users)[:, None] + lists.scores)
         return lists._replace(scores=ratings)
 
+    def for_profiles(self, data: Dataset, profiles: Profiles) -> "Biases":
+        def solver() -> RatingSolver:
+            no_factors = np.zeros((len(self.user), 0), np.float32), np.zeros((len(self.item), 0), np.float32)
+            return RatingSolver(RatingRule(*no_factors, self.user, self.mean + self.item, 1.0), data)
 
-@dataclasses.dataclass(frozen=True)
-class Popularity(Biases):
-    """Predicts as `Biases` does, and lists items by their number of ratings."""
+        return dataclasses.replace(self, user=derived(self, data, "solver", solver)(profiles)[1])
 
-    def top(self, data: Dataset, users: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array) -> Lists:
-        return _same_order_for_all(data.item_counts.astype(np.float64), count, items, excluded)
-
-
-def _same_order_for_all(scores: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array) -> Lists:
-    """No list reaches further down the common order than `count` plus the user's exclusions."""
-    reach, own = min(count + np.diff(excluded.indptr).max(), len(items)), scores[items]
-    items = items[own >= np.partition(own, -reach)[-reach]]
-    items = items[np.argsort(-scores[items], kind="stable")[:reach]]
-    rows = np.arange(excluded.shape[0])
-    places = -np.arange(len(items), dtype=np.float32)  # places have no ties
-    best = top_of_blocks(lambda block: np.tile(places, (len(rows[block]), 1)), count, items, excluded).items
-    return Lists(best, take_known(scores, best, -np.inf))
+    def extended(self, trained: Dataset, data: Dataset, changed: np.ndarray) -> "Biases":
+        user, item = grown(self.user, len(data.users)), grown(self.item, len(data.items))
+        user[changed] = self.for_profiles(trained, data.profiles(changed).within(trained)).user
+        rated, new = data.rated, grown(trained.rated.item_counts, len(data.items)) == 0
+        residuals = np.bincount(rated.item, rated.rating - self.mean - user[rated.user], len(item))
+        item[new] = (residuals / (rated.item_counts + _STARTS["item"]))[new]
+        return Biases(self.mean, user, item)
 
 
-def solve_biases(data: Dataset, user_penalty: float, item_penalty: float) -> Biases:
-    """Minimises Σ (r - r̂)² + user_penalty Σ b_u² + item_penalty Σ b_i² by alternating exact solves."""
-    mean = float(data.rating.mean())
-    centred = data.matrix(data.rating - mean)
-    rated = data.matrix(np.ones(len(data)))
+def solve_biases(data: Dataset, user_penalty: float, item_penalty: float, weights: np.ndarray | None = None) -> Biases:
+    """Minimises Σ weight (r - r̂)² + user_penalty Σ b_u² + item_penalty Σ b_i² by alternating exact solves."""
+    data = data.rated
+    weights = np.ones(len(data)) if weights is None else weights
+    mean = float(np.average(data.rating, weights=weights))
+    centred, rated = data.matrix(weights * (data.rating - mean)), data.matrix(weights)
     user_sums, item_sums = centred.sum(axis=1), centred.sum(axis=0)
+    user_totals = np.maximum(rated.sum(axis=1) + user_penalty, 1e-9)
+    item_totals = np.maximum(rated.sum(axis=0) + item_penalty, 1e-9)
     user = np.zeros(len(data.users))
     for _ in range(100):
-        item = (item_sums - rated.T @ user) / np.maximum(data.item_counts + item_penalty, 1)
-        previous, user = user, (user_sums - rated @ item) / np.maximum(data.user_counts + user_penalty, 1)
+        item = (item_sums - rated.T @ user) / item_totals
+        previous, user = user, (user_sums - rated @ item) / user_totals
         if np.abs(user - previous).max() <= 1e-4 * np.ptp(data.scale):
             break
     return Biases(mean, user, item)
+
+
+def bias_penalty(side: str) -> Any:
+    """The field `user_bias_penalty` or `item_bias_penalty`. `fit` tunes the two first, with `Bias`."""
+    return tuned(_STARTS[side], _PENALTIES, f"shrinks {side} biases, as a count of average ratings", task="ratings")
+
+
+def biases_for(config: Config, data: Dataset, weights: np.ndarray | None = None) -> Biases:
+    """The biases under the two penalties that `config` holds."""
+    chosen = config.at_start().hparams
+    return solve_biases(data, chosen["user_bias_penalty"], chosen["item_bias_penalty"], weights)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Bias(Config):
+    """The global mean plus a penalised bias for each user and item."""
+
+    name: ClassVar[str] = "bias"
+
+    user_bias_penalty: float | None = bias_penalty("user")
+    item_bias_penalty: float | None = bias_penalty("item")
+
+    def budget(self, data: Dataset) -> int:
+        return self.trials or 20  # a solve is cheap at any size
+
+    def tolerance(self, split: Split) -> float:
+        return 1e-5  # and exact, so that small gains are real
+
+    def learn(self, data: Dataset, run: Run) -> Biases:
+        return biases_for(self, data)

@@ -8,24 +8,27 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.sparse as sp
 
+from trustjax.data.ageing import pair_weights, with_aged_links
 from trustjax.data.dataset import Dataset
 from trustjax.data.splits import Split
-from trustjax.losses import Batch, Factors, Params, Weights, init_params, make_batch
-from trustjax.models.biases import Biases
-from trustjax.models.config import Searched, setting
-from trustjax.models.scorer import Scorer, validation_rmse
+from trustjax.losses import Batch, Factors, Params, Parts, Weights, init_params, make_batch, plain_factors, rating_error
+from trustjax.losses.parts import Embedding, Loss, Strengths
+from trustjax.models.biases import Biases, bias_penalty, biases_for
+from trustjax.models.config import Config
+from trustjax.models.hyperparameters import setting, tuned
+from trustjax.models.scorer import Scorer
 from trustjax.models.tables import Tables
+from trustjax.models.trials import factor_validator
+from trustjax.models.vectors import Vectors
 from trustjax.training import devices
-from trustjax.training.loop import Objective, train, train_together
+from trustjax.training.descent import ADAM, Descent, no_decay
+from trustjax.training.loop import train
 from trustjax.training.run import Run
-from trustjax.training.search import Trial, Validator
+from trustjax.training.search import Validator
 
-Loss = Callable[[Params, Batch, Weights], jax.Array]
-
-_MOST_STEPS = 300
-_SWEEP_BYTES = 1 << 30  # for the settings that train together
-_SMALL_FOR_CPU = 2000  # ratings; above this a CPU runs settings faster one by one
+_STEPS_IN_A_CALL = 25  # when nothing is checked; each call allocates its buffers anew
 
 
 class Problem(NamedTuple):
@@ -37,153 +40,180 @@ class Problem(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class FactorModel(Searched):
-    """A model given by `loss` and `factors`, two pure functions of `(params, batch, weights)`.
+class FactorModel(Config):
+    """A model given by its `parts`, which are pure functions, and by the `graphs` that they read.
 
-    A subclass gets training, tuning, lists, saving and evaluation. Each of its float hyperparameters reaches the
-    loss in `weights`, unless it is named in `structural`, which marks those that `build` reads instead.
+    A subclass gets training, tuning, lists, devices, saving and evaluation. Each of its float hyperparameters reaches
+    the loss in `weights`, unless it is named in `structural`, which marks those that `graphs` or `build` read instead.
     """
 
     tables: ClassVar[Sequence[str]] = ("user", "item", "user_bias", "item_bias")
-    logistic: ClassVar[bool] = False
-    structural: ClassVar[Sequence[str]] = ("learning_rate",)
+    structural: ClassVar[Sequence[str]] = ()
+    logistic: ClassVar[bool] = False  # whether the objective passes predictions through the logistic function
+    most_steps: ClassVar[int] = 300
+    check_every: ClassVar[int] = 5
 
-    rank: int = setting(10, "the length of a factor vector", low=1, high=1024)
-    steps: int | None = setting(None, "full-batch steps; by default, as many as validate best", kind=int)
-    learning_rate: float = setting(0.3, "Adam's step size, before each row's scaling", low=1e-9)
+    user_bias_penalty: float | None = bias_penalty("user")
+    item_bias_penalty: float | None = bias_penalty("item")
+    rank: int = setting(10, "the length of a factor vector", low=1, high=1024, lists=64)
+    steps: int | None = setting(None, "gradient steps; by default, as many as `stopping` finds", kind=int)
+    stopping: str = setting(
+        "validation", "stop at the best validation score, or when the loss settles", choices=("validation", "settled")
+    )
+    learning_rate: float = setting(0.3, "Adam's step size, before each row's scaling", low=1e-9, lists=0.03)
+    half_life: float | None = tuned(
+        np.inf,
+        (0.03, 0.1, 0.3, 1.0),
+        "the age at which an event or link counts half, as a share of the time that the data spans",
+        low=1e-9,
+        high=np.inf,
+        needs_times=True,
+        always=True,
+    )
+
+    # What a subclass names
+
+    def parts(self) -> Parts:
+        """The embedding, the objective and the penalties."""
+        return Parts(plain_factors, rating_error)
+
+    def graphs(self, data: Dataset, run: Run) -> dict[str, sp.csr_array]:
+        """Graphs for the batch, beside or in place of those that `make_batch` gives."""
+        return {}
+
+    def sample_size(self, data: Dataset) -> int:
+        """How many interactions the objective draws at each step, or 0 if it takes the whole batch."""
+        return 0
+
+    def build(self, data: Dataset, run: Run) -> tuple[Params, Batch]:
+        """The first parameters and the batch."""
+        batch = self.batch(data, **self.graphs(data, run))
+        return self.first_params(data, batch, run), batch
+
+    # What follows from those
 
     def loss(self) -> Loss:
-        """The objective."""
-        raise NotImplementedError
+        """What is minimised."""
+        return self.parts()
 
-    def factors(self) -> Callable[[Params, Batch, Weights], Factors]:
+    def factors(self) -> Embedding:
         """The function that reduces parameters to user and item vectors."""
-        raise NotImplementedError
+        return self.parts().embedding
 
-    def strengths(self) -> Callable[[Batch, Weights], Params] | None:
+    def strengths(self) -> Strengths | None:
         """The function that gives each row's penalty. Rows that are held back more take smaller steps."""
-        return None
+        return self.parts().strengths
 
-    def objective(self) -> Objective:
+    def descent(self) -> Descent:
         """The loss and how to descend it."""
+        if self.task == "lists" or self.tasks[0] == "lists":
+            return Descent(self.loss(), ADAM, no_decay, Batch.at_step)
         strengths = self.strengths()
-        return Objective(self.loss(), step_sizes=strengths and _step_sizes(strengths))
+        return Descent(self.loss(), draw=Batch.at_step, step_sizes=strengths and _step_sizes(strengths))
 
     def rating_map(self, data: Dataset) -> tuple[float, float]:
-        """The offset and stretch that turn targets into ratings. Standard scores make one default fit all scales."""
-        return float(data.rating.mean()), data.spread
+        """The offset and spread that turn targets into ratings. Standard scores make one default fit all scales."""
+        return float(data.rated.rating.mean()), data.spread
 
     @staticmethod
     def unit_map(data: Dataset) -> tuple[float, float]:
         """The `rating_map` that puts targets in [0, 1]."""
         return data.scale[0], float(np.ptp(data.scale)) or 1.0
 
-    def build(self, data: Dataset, run: Run, room: Dataset | None) -> tuple[Params, Batch]:
-        """The first parameters and the batch."""
-        batch = self.batch(data, room)
-        return self.first_params(data, batch, run), batch
+    def batch(self, data: Dataset, **graphs: Any) -> Batch:
+        """The data as this model's targets, with further graphs by name. Older pairs weigh less, by `half_life`."""
+        pairs = self.aim.targets(data)
+        weights = pair_weights(pairs, self.hparams["half_life"])
+        if weights is not None:
+            graphs.setdefault("interactions" if self.task == "lists" else "confidence", pairs.matrix(weights))
+        offset, spread = (0.0, 1.0) if self.task == "lists" else self.rating_map(data)
+        return make_batch(
+            data, task=self.task, offset=offset, stretch=spread, sample_size=self.sample_size(data), **graphs
+        )
 
-    def batch(self, data: Dataset, room: Dataset | None, **graphs: Any) -> Batch:
-        """The ratings as this model's targets, with the graphs that `make_batch` takes."""
-        offset, stretch = self.rating_map(data)
-        return make_batch(data, offset=offset, stretch=stretch, room=room, **graphs)
+    def biases(self, data: Dataset) -> Biases:
+        """The solved biases, which the model starts from or falls back on."""
+        return biases_for(self, data, pair_weights(data.rated, self.hparams["half_life"]))
 
     def first_params(self, data: Dataset, batch: Batch, run: Run) -> Params:
-        """Small random tables, and the solved biases."""
+        """Small random tables and, for ratings, the solved biases."""
         params = init_params(batch, self.rank, self.tables, scale=0.02, seed=run.seed)
-        if "user_bias" in params:
-            biases, stretch = self.biases(data), self.rating_map(data)[1]
-            params |= {
-                "user_bias": (biases.user / stretch).astype(np.float32),
-                "item_bias": (biases.item / stretch).astype(np.float32),
-            }
+        if "user_bias" in params and self.task != "lists":
+            biases, spread = self.biases(data), self.rating_map(data)[1]
+            params["user_bias"] = ((biases.user + biases.mean - data.rated.rating.mean()) / spread).astype(np.float32)
+            params["item_bias"] = (biases.item / spread).astype(np.float32)
         return params
 
     def weights(self) -> Weights:
-        """The float hyperparameters, with open ones at their start."""
+        """The float hyperparameters that the loss reads, with open ones at their start."""
+        structural = {"learning_rate", "half_life", *self.structural}
         hparams = self.at_start().hparams
-        return {name: value for name, value in hparams.items() if type(value) is float and name not in self.structural}
+        return {name: value for name, value in hparams.items() if type(value) is float and name not in structural}
+
+    def start(self, data: Dataset, run: Run) -> tuple[Params, Batch]:
+        """`build`, on links that have aged, and with a key from the seed."""
+        params, batch = self.build(with_aged_links(data, self.hparams["half_life"]), run)
+        return params, dataclasses.replace(batch, key=np.uint32([0, run.seed]))
 
     def problem(self, data: Dataset, *, seed: int = 0) -> Problem:
         """Everything that the loss takes, for use in your own loop."""
-        return Problem(*self.at_start().build(data, Run(seed), None), self.weights())
+        config = self.for_data(data).at_start()
+        return Problem(*config.start(data, Run(seed)), config.weights())
+
+    # Fitting
+
+    @property
+    def stops_early(self) -> bool:
+        """Whether validation data is to choose the number of steps."""
+        return self.steps is None and self.stopping == "validation"
 
     @property
     def needs_validation(self) -> bool:
-        return self.steps is None or super().needs_validation
+        return self.stops_early or super().needs_validation
+
+    def duration(self) -> dict[str, Any]:
+        """The loop's options for how far and how fast to go."""
+        options = {"learning_rate": self.learning_rate, "lower_rate": True}
+        if self.stops_early:
+            return options | {"steps": self.most_steps, "check_every": self.check_every}
+        options |= {"check_every": _STEPS_IN_A_CALL}
+        return options | (
+            {"steps": 10 * self.most_steps, "until_settled": True} if self.steps is None else {"steps": self.steps}
+        )
 
     def validator(self, split: Split, run: Run) -> Validator:
-        @functools.lru_cache(maxsize=1)
-        def prepared(config: FactorModel) -> tuple[Params, Batch, Biases]:
-            # Padded to the whole data, so that the final fit needs no compiling.
-            params, batch = config.build(split.train, run, split.train.whole)
-            return params, devices.place(batch, run.mesh), config.biases(split.train)
-
-        def try_together(shared: FactorModel, group: Sequence[dict[str, Any]]) -> list[Trial]:
-            params, batch, biases = prepared(shared)
-            results = train_together(
-                shared.objective(),
-                params,
-                batch,
-                [self.replace(**settings).weights() for settings in group],
-                steps=_MOST_STEPS if shared.steps is None else shared.steps,
-                learning_rate=shared.learning_rate,
-                validate=lambda *point: validation_rmse(shared._scorer(split.train, biases, batch, run, *point), split),
-                patience=3 if shared.steps is None else shared.steps + 1,
-                run=run,
-            )
-            # The last step that is as good as the best, noise aside: the fit is then nearer to rest.
-            slack = 1 + (self.tolerance(split) if shared.steps is None else np.inf)
-            curves = [result.curve for result in results]
-            ends = [curve[curve[:, 2] / slack <= curve[:, 2].min()][-1] for curve in curves]
-            return [
-                Trial({**each, "steps": int(end[0])}, end[2], curve)
-                for each, end, curve in zip(group, ends, curves, strict=True)
-            ]
-
-        def validate(settings: Sequence[dict[str, Any]]) -> list[Trial]:
-            groups: dict[FactorModel, list[dict[str, Any]]] = {}
-            for each in settings:
-                structure = {name: value for name, value in each.items() if name not in self.weights()}
-                groups.setdefault(self.replace(**structure).at_start(), []).append(each)
-            trials = []
-            for shared, group in groups.items():
-                size = _together(*prepared(shared)[:2], len(group), run)
-                for start in range(0, len(group), size):
-                    part = group[start : start + size]
-                    trials += try_together(shared, part + part[-1:] * (size - len(part)))[: len(part)]
-            return trials
-
-        return validate
+        return factor_validator(self, split, run)
 
     def learn(self, data: Dataset, run: Run) -> Scorer:
-        params, batch = self.build(data, run, None)
+        params, batch = self.start(data, run)
         with run.phase("training"):
             batch, weights = devices.place(batch, run.mesh), self.weights()
-            options = {"steps": self.steps, "learning_rate": self.learning_rate, "run": run}
-            params = train(self.objective(), params, batch, weights, **options).params
-            return self._scorer(data, self.biases(data), batch, run, params, weights)
+            result = train(self.descent(), params, batch, weights, run=run, **self.duration())
+            factors = jax.device_get(devices.compute_tables(self.factors(), run.mesh, result.params, batch, weights))
+        if not result.descended:
+            run.notes.append(f"{self.name} is untrained: no step helped, so it predicts from its first values")
+        return _vectors(factors, data) if self.task == "lists" else self._tables(factors, data)
 
-    def _scorer(
-        self, data: Dataset, fallback: Biases, batch: Batch, run: Run, params: Params, weights: Weights
-    ) -> Tables:
-        factors = jax.device_get(devices.compute_tables(self.factors(), run.mesh, params, batch, weights))
-        offset, stretch = self.rating_map(data)
-        biases = fallback
-        if factors.user_bias is not None:
-            mean = fallback.mean
-            biases = Biases(
-                mean,
-                offset - mean + stretch * factors.user_bias.astype(np.float64),
-                stretch * factors.item_bias.astype(np.float64),
-            )
+    def _tables(self, factors: Factors, data: Dataset) -> Tables:
+        (offset, spread), biases = self.rating_map(data), self.biases(data)
+        if factors.user_bias is not None and factors.item_bias is not None:
+            user_bias, item_bias = (spread * bias.astype(np.float64) for bias in (factors.user_bias, factors.item_bias))
+            biases = Biases(biases.mean, offset - biases.mean + user_bias, item_bias)
         # An item without ratings keeps some of its random start, which says nothing about it.
-        item = factors.item * (data.item_counts > 0)[:, None]
-        return Tables(factors.user, item, biases, factors.user_bias is not None, self.logistic, offset, stretch)
+        rated = data.rated.user_counts > 0, data.rated.item_counts > 0
+        item = factors.item * rated[1][:, None]
+        return Tables(factors.user, item, biases, factors.user_bias is not None, self.logistic, offset, spread, *rated)
+
+
+def _vectors(factors: Factors, data: Dataset) -> Vectors:
+    user, item = factors.user, factors.item
+    if factors.item_bias is not None:
+        user, item = np.column_stack([user, np.ones_like(user[:, 0])]), np.column_stack([item, factors.item_bias])
+    return Vectors(user * data.active_users[:, None], item)
 
 
 @functools.cache
-def _step_sizes(strengths: Callable[[Batch, Weights], Params]) -> Callable[[Params, Batch, Weights], Params]:
+def _step_sizes(strengths: Strengths) -> Callable[[Params, Batch, Weights], Params]:
     """Steps of 1 / √curvature. With one size for all rows, the stiff ones would swing about while others crawl."""
 
     def step_sizes(params: Params, batch: Batch, weights: Weights) -> Params:
@@ -198,12 +228,3 @@ def _step_sizes(strengths: Callable[[Batch, Weights], Params]) -> Callable[[Para
         }
 
     return step_sizes
-
-
-def _together(params: Params, batch: Batch, settings: int, run: Run) -> int:
-    """How many settings to train at once under `vmap`."""
-    entries = batch.ratings.rows.size + batch.trust.rows.size
-    if run.mesh is not None or (jax.default_backend() == "cpu" and entries > _SMALL_FOR_CPU):
-        return 1
-    each = 6 * sum(table.nbytes for table in params.values()) + 4 * entries * (4 + params["user"].shape[1])
-    return int(np.clip(_SWEEP_BYTES // each, 1, settings))

@@ -6,50 +6,75 @@ import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from trustjax.data.dataset import Dataset
-from trustjax.data.splits import Split, random_split
+from trustjax.data.splits import Split, given_split
 from trustjax.errors import require
-from trustjax.files import PathLike
-from trustjax.models.config import Bias, Config
+from trustjax.files import PathLike, check_writable
+from trustjax.models.activity import Fitted
+from trustjax.models.biases import Bias
+from trustjax.models.config import Config
+from trustjax.models.hyperparameters import search_space
 from trustjax.models.model import Model
 from trustjax.models.registry import as_config
 from trustjax.models.storage import VERSION
 from trustjax.training.checkpoints import Checkpoints
 from trustjax.training.run import Run
-from trustjax.training.search import Trial, coordinate_search
+from trustjax.training.search import Trial, Validator, coordinate_search
+
+Grid = Mapping[str, Sequence[Any]]
 
 
 def fit(
     config: Config | str,
     data: Dataset,
     *,
-    grid: Mapping[str, Sequence[Any]] | None = None,
+    task: str | None = None,
+    validation: Dataset | None = None,
+    ignore_time: bool = False,
+    grid: Grid | None = None,
     seed: int = 0,
     progress: bool = False,
     devices: Sequence[Any] | None = None,
     checkpoint_dir: PathLike | None = None,
+    output: PathLike | None = None,
 ) -> Model:
     """Fits a model. Open hyperparameters are chosen on a validation part of `data`; the model then learns from all.
 
+    If the data has times, that part is the newest, so that the model is ready for what comes next.
+
     Args:
         config: A config such as `SoTPSVD(rank=10)`, or a model's name.
-        data: The ratings and links.
+        data: The events and links.
+        task: `ratings` or `lists`: what is learned and tuned. By default, ratings where model and data have them.
+        validation: Pairs to choose on, from `load_test`, in place of a part of `data`. They are never trained on.
+        ignore_time: Whether to fit as if nothing had a time.
         grid: Values to try for some hyperparameters, in every combination, in place of the built-in search.
             `Model.trials` holds the results.
         seed: On a CPU, the same seed gives the same model.
         progress: Whether to show phases and progress bars on standard error.
-        devices: JAX devices that share the ratings and links, such as `jax.devices()`.
+        devices: JAX devices that share the work, such as `jax.devices()`.
         checkpoint_dir: A folder from which the same call goes on after a kill. Success empties it.
+        output: Where to save the model. It is saved before the checkpoints are cleared.
     """
     config = as_config(config)
+    config = config.replace(task=task) if task else config
     data = usable_data(config, data)
+    data = data.without_times() if ignore_time else data
+    if validation is not None:
+        require(isinstance(validation, Dataset), "validation must come from trustjax.load_test")
+        data = given_split(data, validation).train
+    config = config.for_data(data)
+    require(
+        validation is None or config.task != "ratings" or validation.has_ratings, "the validation data has no ratings"
+    )
     require(seed >= 0, "the seed must not be negative")
-    run = Run(seed, progress)
+    if output is not None:
+        check_writable(output)
+    run = Run(seed, progress, validation=validation)
 
     def identity() -> str:
-        return f"trustjax {VERSION}\n{config}\ngrid {grid or {}}\nseed {seed}\ndata {data.fingerprint}\n"
+        digests = " ".join(each.fingerprint for each in (data, validation) if each is not None)
+        return f"trustjax {VERSION}\n{config}\ngrid {grid or {}}\nseed {seed}\ndata {digests}\n"
 
     if devices is not None and len(devices) > 1:
         from trustjax.training.devices import make_mesh, require_agreement
@@ -60,12 +85,39 @@ def fit(
         run = dataclasses.replace(run, checkpoints=Checkpoints(checkpoint_dir, identity()))
 
     with _on_device(devices):
-        config, trials, validation = _choose(config, data, grid or {}, run)
+        config, trials = _choose(config, data, grid or {}, run)
         scorer = config.learn(data, run)
+    curve = trials[0].curve if trials else None
+    notes = (*_notes_on_time(data, validation), *run.notes)
+    model = Model(config.name, config.hparams, Fitted(data, scorer), run.scores, curve, trials, run.seconds, notes)
+    if output is not None:
+        model.save(output)
     if run.checkpoints:
         run.checkpoints.clear()
-    curve = trials[0].curve if trials else None
-    return Model(config.name, config.hparams, data, scorer, validation | scorer.scores(), curve, trials, run.seconds)
+    return model
+
+
+def usable_data(config: Config, data: Dataset) -> Dataset:
+    """The data that a model may see. One that ignores trust keeps no links in its file."""
+    require(isinstance(data, Dataset), "data must come from trustjax.load_data or trustjax.load_dataset")
+    require(len(data), "there are no ratings or interactions to learn from")
+    config.task_for(data)
+    require(
+        data.trust is not None or not config.needs_trust,
+        f"{config.name} needs a trust file; give --trust, or choose a model such as trustblend or svdpp",
+    )
+    return data if config.needs_trust or config.reads_trust else data.with_trust(None)
+
+
+def _notes_on_time(data: Dataset, validation: Dataset | None) -> list[str]:
+    if not data.timed:
+        return []
+    notes = [
+        "times: prepared for what comes after the data" + (", by validating on its newest part" * (validation is None))
+    ]
+    if data.links is not None and data.links.time is None:
+        notes.append("links have no dates, so they could not be cut at the time of the validation")
+    return notes
 
 
 def _on_device(devices: Sequence[Any] | None) -> contextlib.AbstractContextManager[Any]:
@@ -77,48 +129,48 @@ def _on_device(devices: Sequence[Any] | None) -> contextlib.AbstractContextManag
     return jax.default_device(next(device for device in devices if device.process_index == jax.process_index()))
 
 
-def usable_data(config: Config, data: Dataset) -> Dataset:
-    """The data that a model may see. One that ignores trust keeps no links in its file."""
-    require(isinstance(data, Dataset), "data must come from trustjax.load_data or trustjax.load_dataset")
-    require(len(data), "there are no ratings to learn from")
-    require(
-        data.trust is not None or not config.needs_trust,
-        f"{config.name} needs a trust file; give --trust, or choose a model such as trustblend or svdpp",
-    )
-    return data if config.needs_trust or config.reads_trust else data.with_trust(None)
-
-
-def _choose(
-    config: Config, data: Dataset, grid: Mapping[str, Sequence[Any]], run: Run
-) -> tuple[Config, list[Trial], dict[str, float]]:
-    """The config with nothing left open, the trials with the chosen one first, and the validation scores."""
+def _choose(config: Config, data: Dataset, grid: Grid, run: Run) -> tuple[Config, list[Trial]]:
+    """The config with nothing left open, and the trials with the chosen one first. The scores go to `run`."""
     if not (config.needs_validation or grid):
-        return config, [], {}
-    require(len(data) > 1, "tuning needs at least two ratings")
+        return config, []
     require(all(len(values) for values in grid.values()), "every hyperparameter in a grid needs a value")
     points = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())] if grid else []
     points = [{name: getattr(config.replace(**point), name) for name in point} for point in points]
-    split = random_split(data, float(np.clip(10_000 / len(data), 0.1, 0.2)), seed=run.seed)
-    split = split._replace(train=dataclasses.replace(split.train, whole=data))
-    trials: list[Trial] = []
-    validation = {}
-    if isinstance(config, Bias):  # the biases are cheap to tune, so they go first and alone
-        bias = Bias(user_bias_penalty=config.user_bias_penalty, item_bias_penalty=config.item_bias_penalty)
+    split = config.aim.hold_out(data, run.seed) if run.validation is None else Split(data, run.validation)
+    trials, baseline = [], {}
+    if config.task == "ratings" and "user_bias_penalty" in config.hparams:  # cheap to tune, so first and alone
+        bias = Bias(
+            task="ratings", **{name: config.hparams[name] for name in ("user_bias_penalty", "item_bias_penalty")}
+        )
         with run.phase("tuning biases"):
-            trials = _search(bias, split, run)
-        config, validation = config.replace(**trials[0].settings), {"bias_rmse": trials[0].rmse}
+            trials = _search(bias, bias.validator(split, run), split)
+        config, baseline = config.replace(**trials[0].settings), {"bias_rmse": trials[0].rmse}
     if points or config.needs_validation:
         with run.phase("tuning"):
-            if points:
-                trials = sorted(config.validator(split, run)(points), key=lambda trial: trial.rmse)
-            else:
-                trials = _search(config, split, run)
-    return config.replace(**trials[0].settings).at_start(), trials, {"rmse": float(trials[0].rmse), **validation}
+            validator = config.validator(split, run)
+            trials = (
+                sorted(validator(points), key=lambda trial: trial.error)
+                if points
+                else _search(config, validator, split)
+            )
+            trials = _at_lower_rates(config, validator, trials)
+    run.scores.update(trials[0].scores | baseline)
+    return config.replace(**trials[0].settings).at_start(), trials
 
 
-def _search(config: Config, split: Split, run: Run) -> list[Trial]:
-    fields = config.open_fields()
-    start, grids = ({field.name: field.metadata[key] for field in fields} for key in ("start", "grid"))
-    return coordinate_search(
-        config.validator(split, run), start, grids, config.budget(split.train), config.tolerance(split)
-    )
+def _search(config: Config, validator: Validator, split: Split) -> list[Trial]:
+    spaces = {field.name: search_space(field, config.task) for field in config.open_fields()}
+    start, grids = ({name: space[part] for name, space in spaces.items()} for part in (0, 1))
+    always = [field.name for field in config.open_fields() if field.metadata.get("always")]
+    return coordinate_search(validator, start, grids, config.budget(split.train), config.tolerance(split), always)
+
+
+def _at_lower_rates(config: Config, validator: Validator, trials: list[Trial]) -> list[Trial]:
+    """If the best settings stop before their first step, tries them with smaller steps."""
+    for _ in range(2):
+        if trials[0].settings.get("steps") != 0 or config.hparams.get("steps") == 0:
+            break
+        settings = {name: value for name, value in trials[0].settings.items() if name != "steps"}
+        rate = config.replace(**settings).at_start().hparams["learning_rate"]
+        trials = [*validator([settings | {"learning_rate": rate / 5}]), *trials]
+    return trials

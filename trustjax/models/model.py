@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -10,18 +10,32 @@ import pyarrow as pa
 from trustjax.data.arrays import pair_matrix, rows_or_empty, take_known
 from trustjax.data.dataset import Dataset
 from trustjax.data.ids import UNKNOWN, Ids, as_ids
-from trustjax.data.merging import merge_activity
+from trustjax.data.merging import read_activity
 from trustjax.data.readers import DEFAULT_OPTIONS, ReadOptions, read_pairs
 from trustjax.data.tables import Source
-from trustjax.errors import InputError, require
+from trustjax.errors import InputError, require, require_choice
 from trustjax.files import PathLike
-from trustjax.models import storage
+from trustjax.models import axes, storage
+from trustjax.models.activity import Fitted, Group
 from trustjax.models.config import Config
+from trustjax.models.ranking import Lists
 from trustjax.models.registry import config_class
-from trustjax.models.scorer import Distribution, FullScorer, Scorer
+from trustjax.models.scorer import (
+    Compares,
+    Distributes,
+    Distribution,
+    Embeds,
+    Explains,
+    Extends,
+    Ranks,
+    Rates,
+    Scorer,
+    ranker_of,
+    rater_of,
+)
 from trustjax.training.search import Trial
 
-_SAVED = ("name", "hparams", "data", "scorer", "validation", "curve")
+T = TypeVar("T")
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -30,34 +44,61 @@ class Model:
 
     Attributes:
         name, hparams: The model's name and every hyperparameter, chosen ones included.
-        data: What it learned from.
-        scorer: What it learned.
-        validation: Its scores on validation ratings.
-        curve: Rows of (step, loss, validation RMSE) for the chosen settings, if it was trained by steps.
+        fitted: What it learned, and from what. `data` and `scorer` give the two.
+        validation: Its scores on validation data.
+        curve: Rows of (step, loss, validation `metric`) for the chosen settings, if it was trained by steps.
         trials: The settings that tuning tried, the chosen one first. Not saved.
         seconds: The time that each phase of the fit took. Not saved.
+        notes: What a user should know about the fit, such as how it was validated. Not saved.
     """
 
     name: str
     hparams: dict[str, Any]
-    data: Dataset
-    scorer: Scorer
+    fitted: Fitted
     validation: dict[str, float]
     curve: np.ndarray | None = None
     trials: Sequence[Trial] = ()
     seconds: dict[str, float] = dataclasses.field(default_factory=dict)
+    notes: Sequence[str] = ()
 
     def __repr__(self) -> str:
         return f"<{self.name} on {self.data}>"
+
+    @property
+    def data(self) -> Dataset:
+        """The training data, with any new activity."""
+        return self.fitted.whole.data
+
+    @property
+    def scorer(self) -> Scorer:
+        """The learned state, which works on the rows of `data`."""
+        return self.fitted.whole.scorer
+
+    @property
+    def rater(self) -> Rates | None:
+        """The part of `scorer` that predicts ratings, if any."""
+        return rater_of(self.scorer)
+
+    @property
+    def ranker(self) -> Ranks:
+        """The part of `scorer` that makes lists."""
+        return ranker_of(self.scorer)
+
+    @property
+    def metric(self) -> str:
+        """The score that tuned and stopped the model."""
+        return "ndcg" if self.hparams["task"] == "lists" else "rmse"
 
     @property
     def config(self) -> Config:
         """The config that fits this model again with no search."""
         return config_class(self.name).create(**self.hparams)
 
+    # Ratings
+
     def predict(self, users: Any, items: Any) -> np.ndarray:
         """The predicted rating of each pair. A single user or item pairs with each of the other."""
-        return self.scorer.predict(self.data, *self._rows(*_paired(users, items))).rating
+        return self.predict_table(users, items)["prediction"].to_numpy().copy()
 
     def predict_table(self, users: Any, items: Any) -> pa.Table:
         """`predict` as a table of user, item, prediction and fallback.
@@ -65,24 +106,32 @@ class Model:
         A fallback is a pair whose user or item is unknown, or that the model's own rule cannot predict. A model with
         a distribution adds the median, and the ends `low` and `high` of an interval that holds at least 80%.
         """
-        users, items = _paired(users, items)
-        rows = self._rows(users, items)
-        data, more = self.data, {}
-        fallback = (take_known(data.item_counts, rows[1]) == 0) | ~take_known(data.active_users, rows[0], False)
-        if isinstance(self.scorer, FullScorer):
-            distribution = self.scorer.distribution(data, *rows)
-            rating = distribution.mean
-            more = {
-                name: distribution.quantile(share) for name, share in (("median", 0.5), ("low", 0.1), ("high", 0.9))
-            }
-        else:
-            rating, covered = self.scorer.predict(data, *rows)
-            fallback |= ~covered
-        return pa.table({"user": users, "item": items, "prediction": rating, "fallback": fallback, **more})
+        (users, items), data, parts = _paired(users, items), self.fitted.data, []
+        all_items = data.items.find(items)
+        for group in self.fitted.groups(users):
+            rater, pairs, more = self._rater(group), (group.rows, all_items[group.positions]), {}
+            if isinstance(rater, Distributes):
+                distribution = rater.distribution(data, *pairs)
+                rating, covered = distribution.mean, True
+                quantiles = {"median": 0.5, "low": 0.1, "high": 0.9}
+                more = {name: distribution.quantile(share) for name, share in quantiles.items()}
+            else:
+                rating, covered = rater.predict(data, *pairs)  # type: ignore[assignment]
+            known = group.active & (take_known(data.rated.item_counts, pairs[1]) > 0)
+            parts.append((group.positions, {"prediction": rating, "fallback": ~(known & covered), **more}))
+        return _in_order(parts).add_column(0, "item", items).add_column(0, "user", users)
 
     def distribution(self, users: Any, items: Any) -> Distribution:
         """The probability of each rating level for each pair."""
-        return self._full_scorer("gives no distribution").distribution(self.data, *self._rows(*_paired(users, items)))
+        (users, items), data, found, order = _paired(users, items), self.fitted.data, [], []
+        for group in self.fitted.groups(users):
+            rater = self._able(self._rater(group), Distributes, "gives no distribution; only trustblend can do this")
+            found.append(rater.distribution(data, group.rows, data.items.find(items)[group.positions]))
+            order.append(group.positions)
+        shares = np.concatenate([each.probabilities for each in found])
+        return Distribution(found[0].levels, shares[np.argsort(np.concatenate(order))])
+
+    # Lists
 
     def recommend(
         self,
@@ -93,7 +142,7 @@ class Model:
         exclude: Source | None = None,
         explain: bool = False,
     ) -> pa.Table:
-        """Each user's best unrated items, as a table of user, rank, item and score.
+        """Each user's best new items, as a table of user, rank, item and score.
 
         Args:
             users: One id or several. By default, all known users. An unknown user gets the general list.
@@ -102,70 +151,109 @@ class Model:
             exclude: Further (user, item) pairs to leave out, in any form that `load_data` takes.
             explain: Whether to add the trusted people and own items that contributed most to each score.
         """
-        require(top >= 1, "top must be at least 1")
-        data = self.data
-        names = data.users.names if users is None else as_ids(users).unique()
-        require(len(names), "no users were given")
-        rows = data.users.find(names)
-        candidates = np.arange(len(data.items), dtype=np.int32)
+        data, names, parts = self.fitted.data, self._asked("users", users, top), []
+        candidates = data.all_items
         if items is not None:
             candidates = np.setdiff1d(data.items.find(as_ids(items)), [UNKNOWN]).astype(np.int32)
             require(len(candidates), "the model knows none of the candidate items")
-        excluded = rows_or_empty(data.seen, rows)
         if exclude is not None:
-            barred_users, barred_items = read_pairs(exclude, known=data.users, allow_empty=True)
-            excluded = excluded + pair_matrix(
-                Ids(names).find(barred_users), data.items.find(barred_items), excluded.shape
-            )
-        explainer = self._full_scorer("gives no reasons") if explain else None
+            barred_users, barred_items = read_pairs(exclude, DEFAULT_OPTIONS, data.users, data.items, allow_empty=True)
+            shape = len(names), len(data.items)
+            barred = pair_matrix(Ids(names).find(barred_users), data.items.find(barred_items), shape)
+        for group in self.fitted.groups(names):
+            ranker, rater = ranker_of(group.scorer), rater_of(group.scorer)
+            explainer = explain and self._able(ranker, Explains, "gives no reasons; only trustblend can do this")
+            excluded = rows_or_empty(group.own.seen, group.rows)
+            if exclude is not None:
+                excluded = excluded + barred[group.positions]
+            lists = ranker.top(data, group.rows, min(top, len(candidates)), candidates, excluded)
+            who, columns = _listed(lists, names.take(group.positions), data.items, "user", "item")
+            pairs = data, group.rows[who], lists.items[lists.items != UNKNOWN]
+            if isinstance(rater, Distributes):
+                columns["prediction"] = rater.distribution(*pairs).mean
+            columns["fallback"] = ~group.active[who]
+            if explainer:
+                people, own_items = explainer.reasons(*pairs)
+                columns["because_trusts"] = _name_lists(people, data.users)
+                columns["because_rated"] = _name_lists(own_items, data.items)
+            parts.append((group.positions[who], columns))
+        return _in_order(parts)
 
-        lists = self.scorer.top(data, rows, min(top, len(candidates)), candidates, excluded)
-        who, place = np.nonzero(lists.items != UNKNOWN)
-        chosen = lists.items[who, place]
-        columns = {"user": names.take(who), "rank": place + 1, "item": data.items.names.take(chosen)}
-        columns["score"] = lists.scores[who, place]
-        if isinstance(self.scorer, FullScorer):
-            columns["prediction"] = self.scorer.predict(data, rows[who], chosen).rating
-        columns["fallback"] = ~take_known(data.active_users, rows[who], False)
-        if explainer:
-            people, own_items = explainer.reasons(data, rows[who], chosen)
-            columns |= {
-                "because_trusts": _name_lists(people, data.users),
-                "because_rated": _name_lists(own_items, data.items),
-            }
-        return pa.table(columns)
+    def similar(self, items: Any = None, top: int = 10) -> pa.Table:
+        """The items most like each of `items` (by default, all), as a table of item, rank, similar and score."""
+        data, names = self.fitted.data, self._asked("items", items, top)
+        comparer = self._able(ranker_of(self.fitted.scorer), Compares, "cannot say which items are alike")
+        rows = data.items.find(names)
+        require((rows != UNKNOWN).any(), f"the model does not know the item {names[0].as_py()!r}")
+        lists = comparer.similar(data, rows[rows != UNKNOWN], min(top, len(data.items)))
+        return pa.table(_listed(lists, names.filter(rows != UNKNOWN), data.items, "item", "similar")[1])
+
+    def embeddings(self, of: str = "users") -> pa.Table:
+        """A table of an id and a `vector` for each of the `users` or `items`.
+
+        Where the model's score has that form, it is the dot product of a user's and an item's vector.
+        """
+        require_choice("kind of embedding", of, ("users", "items"))
+        table = self._able(self.ranker, Embeds, "has no embeddings").embeddings(self.data)[of == "items"]
+        vectors = pa.FixedSizeListArray.from_arrays(np.ravel(table).astype(np.float32), table.shape[1])
+        return pa.table({of.removesuffix("s"): getattr(self.data, of).names, "vector": vectors})
+
+    # Changes
 
     def with_activity(
-        self, ratings: Source | None = None, trust: Source | None = None, options: ReadOptions = DEFAULT_OPTIONS
+        self,
+        ratings: Source | None = None,
+        trust: Source | None = None,
+        options: ReadOptions = DEFAULT_OPTIONS,
+        *,
+        interactions: Source | None = None,
+        distrust: Source | None = None,
     ) -> "Model":
-        """A model that also knows these ratings and links, of new or known users, with no retraining."""
-        scorer = self._full_scorer("needs retraining to use new ratings or links")
-        require(
-            trust is None or self.data.trust is not None,
-            "this model learned without trust and needs retraining to use it",
-        )
-        data, changed = merge_activity(self.data, ratings, trust, options)
-        return dataclasses.replace(self, data=data, scorer=scorer.fold_in(data, changed))
+        """A model that also knows these events and links, of new or known users, with no retraining."""
+        data = self.fitted.data
+        require(self.fitted.can(Extends), f"{self.name} needs retraining to use new activity")
+        new = read_activity(data, ratings, trust, options, interactions=interactions, distrust=distrust)
+        without = "this model learned without {}, and needs retraining to use new {}"
+        require(data.has_ratings or not new.has_ratings, without.format("ratings", "ones"))
+        require(data.links is not None or new.links is None, without.format("trust", "links"))
+        return dataclasses.replace(self, fitted=self.fitted.with_rows(new)) if len(new.users) else self
+
+    def forget(self, users: Any) -> "Model":
+        """A model without these users' ids, events, links and own vectors. Unknown ids are ignored."""
+        data = self.data
+        kept = ~np.isin(np.arange(len(data.users)), data.users.find(as_ids(users)))
+        rest = data.with_only(kept, np.ones(len(data.items), bool))
+        require(len(rest) and rest.has_ratings == data.has_ratings, "forgetting these users would leave no data")
+        rest = dataclasses.replace(rest, declared_scale=data.scale if data.has_ratings else None)
+        # An item that only they had would still give them away.
+        rest_items = np.bincount(rest.events.item, minlength=len(data.items)) > 0
+        rest = rest.with_only(np.ones(len(rest.users), bool), rest_items)
+        scorer = axes.with_only(self.scorer, {"users": kept, "items": rest_items})
+        return dataclasses.replace(self, fitted=Fitted(rest, scorer))
 
     def save(self, path: PathLike) -> None:
-        """Writes the model, atomically. The file holds the users' ids, ratings and links."""
-        content = {name: getattr(self, name) for name in _SAVED}
-        storage.write(path, content | {"data": dataclasses.replace(self.data, name="training data", notes=())})
+        """Writes the model, atomically and for its owner's eyes only: it holds the users' ids, events and links."""
+        storage.write(path, storage.Saved(self.name, self.hparams, self.fitted, self.validation, self.curve))
 
-    def _rows(self, users: pa.Array, items: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-        return self.data.users.find(users), self.data.items.find(items)
+    def _asked(self, kind: str, ids: Any, top: int) -> pa.Array:
+        require(top >= 1, "top must be at least 1")
+        names = getattr(self.data, kind).names if ids is None else as_ids(ids).unique()
+        require(len(names), f"no {kind} were given")
+        return names
 
-    def _full_scorer(self, complaint: str) -> FullScorer:
-        if not isinstance(self.scorer, FullScorer):
-            raise InputError(f"{self.name} {complaint}; only trustblend can do this")
-        return self.scorer
+    def _rater(self, group: Group) -> Rates:
+        cause = "with the task lists" if self.fitted.data.has_ratings else "from interactions alone"
+        return self._able(rater_of(group.scorer), Rates, f"learned {cause}, so it predicts no ratings; use recommend")
+
+    def _able(self, part: object, ability: Any, complaint: str) -> Any:
+        if not isinstance(part, ability):
+            raise InputError(f"{self.name} {complaint}")
+        return part
 
 
 def load(path: PathLike) -> Model:
     """Opens a saved model."""
-    content = storage.read(path)
-    require(isinstance(content, dict) and set(content) == set(_SAVED), f"{path} is not a trustjax model file")
-    return Model(**content)
+    return Model(**vars(storage.read(path)))
 
 
 def _paired(users: Any, items: Any) -> tuple[pa.Array, pa.Array]:
@@ -176,6 +264,22 @@ def _paired(users: Any, items: Any) -> tuple[pa.Array, pa.Array]:
         items = pa.repeat(items[0], len(users))
     require(len(users) == len(items), f"got {len(users)} users and {len(items)} items; give one of each for every pair")
     return users, items
+
+
+def _listed(lists: Lists, askers: pa.Array, ids: Ids, asker: str, entry: str) -> tuple[np.ndarray, dict[str, Any]]:
+    """The row of each entry of some lists, and their columns under the names `asker` and `entry`."""
+    who, place = np.nonzero(lists.items != UNKNOWN)
+    entries = ids.names.take(lists.items[who, place])
+    return who, {asker: askers.take(who), "rank": place + 1, entry: entries, "score": lists.scores[who, place]}
+
+
+def _in_order(parts: list[tuple[np.ndarray, dict[str, Any]]]) -> pa.Table:
+    """One table from groups of rows, sorted by their positions in the request."""
+    tables = [pa.table(columns) for _, columns in parts]
+    if len(tables) == 1:
+        return tables[0]
+    order = np.argsort(np.concatenate([positions for positions, _ in parts]), kind="stable")
+    return pa.concat_tables(tables, promote_options="permissive").take(order)
 
 
 def _name_lists(rows: np.ndarray, ids: Ids) -> pa.Array:

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from trustjax.data.arrays import pair_matrix, take_known, unit_rows
 from trustjax.data.ids import UNKNOWN
 
 _BLOCK_CELLS = 1 << 22
 _GROUP = 64
+_HALF_TRUSTED = 5  # users at which an item's direction counts half, as many as make it no longer cold
 
 
 class Lists(NamedTuple):
@@ -46,6 +48,39 @@ def top_of_blocks(
         columns = _contenders(table, count)
         parts.append(best_first(items[columns], np.take_along_axis(table, columns, axis=1), count))
     return join(parts)
+
+
+def same_order_for_all(scores: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array) -> Lists:
+    """Lists from one score for each item. None reaches further down than `count` plus its own exclusions."""
+    barred = np.diff(excluded.indptr)
+    reach, own = min(count + barred.max(), len(items)), scores[items]
+    items = items[own >= np.partition(own, -reach)[-reach]]
+    items = items[np.argsort(-scores[items], kind="stable")[:reach]]
+    best = np.full((len(barred), count), UNKNOWN, np.int32)
+    # Users are grouped by how far they may reach, or one with a huge history would slow all the others.
+    depths = np.minimum(4 ** np.ceil(np.log2(count + barred + 1) / 2).astype(int), reach)
+    for depth in np.unique(depths):
+        rows, places = np.flatnonzero(depths == depth), -np.arange(depth, dtype=np.float32)  # places have no ties
+
+        def table(block: slice, rows: np.ndarray = rows, places: np.ndarray = places) -> np.ndarray:
+            return np.tile(places, (len(rows[block]), 1))
+
+        found = top_of_blocks(table, count, items[:depth], excluded[rows]).items
+        best[rows, : found.shape[1]] = found
+    return Lists(best, take_known(scores, best, -np.inf))
+
+
+def most_similar(vectors: np.ndarray, counts: np.ndarray) -> Callable[[np.ndarray, int], Lists]:
+    """A function from items to those with the nearest vectors. A cosine counts less for an item with few users."""
+    unit, everything = unit_rows(vectors), np.arange(len(vectors), dtype=np.int32)
+    columns = np.ascontiguousarray(unit.T * np.float32(counts / (counts + _HALF_TRUSTED)))
+
+    def similar(items: np.ndarray, count: int) -> Lists:
+        itself = pair_matrix(np.arange(len(items)), items, (len(items), len(vectors)))
+        found = top_of_blocks(lambda block: unit[items[block]] @ columns, count, everything, itself)
+        return best_first(found.items, np.where(found.scores > 0, found.scores, -np.inf), count)
+
+    return similar
 
 
 def _contenders(table: np.ndarray, count: int) -> np.ndarray:

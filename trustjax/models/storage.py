@@ -3,54 +3,66 @@
 import dataclasses
 import importlib.metadata
 import json
+import math
 import pkgutil
+import typing
 import zipfile
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from trustjax.data.ids import Ids
+from trustjax.data.ids import TEXT, Ids
 from trustjax.errors import InputError, require
 from trustjax.files import PathLike, replacing
+from trustjax.models import axes
+from trustjax.models.activity import Fitted
 
-FORMAT = 1
+FORMAT = 2
 VERSION = importlib.metadata.version("trustjax")
 
-# The only types that a file can name. These tags and the types' field names are part of the format.
-_TYPES = {
-    "dataset": "data.dataset:Dataset",
-    "events": "data.events:Events",
-    "links": "data.events:Links",
-    "biases": "models.biases:Biases",
-    "popularity": "models.biases:Popularity",
-    "tables": "models.tables:Tables",
-    "nearest": "models.neighbours:Nearest",
-    "walks": "models.neighbours:Walks",
-    "blend": "models.blend.scorer:Blend",
-    "posterior": "models.blend.posterior:Posterior",
-    "side": "models.blend.gaussians:Side",
-    "evidence": "models.blend.evidence:Evidence",
-    "levels": "models.blend.levels:Levels",
-    "network": "models.blend.network:Network",
+# The scorers that a file can name. These tags, and the field names of the types and of what they hold, are the format.
+_SCORERS = {
+    "both": "scorer:Both",
+    "biases": "biases:Biases",
+    "tables": "tables:Tables",
+    "vectors": "vectors:Vectors",
+    "chart": "lists.popular:Chart",
+    "nearest": "ratings.neighbours:Nearest",
+    "walks": "ratings.neighbours:Walks",
+    "blend": "blend.scorer:Blend",
 }
+_TAGS = {f"trustjax.models.{name}": tag for tag, name in _SCORERS.items()}
 _MANIFEST = "trustjax.json"
 
 
-def write(path: PathLike, content: dict[str, Any]) -> None:
-    """Saves `content` atomically. Equal content gives equal bytes."""
+@dataclasses.dataclass(frozen=True)
+class Saved:
+    """What a file holds of a `Model`."""
+
+    name: str
+    hparams: dict[str, Any]
+    fitted: Fitted
+    validation: dict[str, float]
+    curve: Annotated[np.ndarray, "checks 3", "may be NaN"] | None
+
+
+def write(path: PathLike, saved: Saved) -> None:
+    """Saves atomically. Equal content gives equal bytes."""
+    data = dataclasses.replace(saved.fitted.data, name="training data", notes=(), whole=None)
+    saved = dataclasses.replace(saved, fitted=dataclasses.replace(saved.fitted, data=data))
     arrays: list[np.ndarray] = []
-    manifest = {"format": FORMAT, "written_by": VERSION, "content": _encode(content, arrays)}
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    manifest = {"format": FORMAT, "written_by": VERSION, "content": _encode(saved, arrays)}
+    with replacing(path, private=True) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest))
         for number, array in enumerate(arrays):
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
 
 
-def read(path: PathLike) -> dict[str, Any]:
-    """Loads what `write` saved. The zip's checksums catch damage."""
+def read(path: PathLike) -> Saved:
+    """Loads what `write` saved, in any format so far. Checksums catch damage, and the arrays must fit each other."""
     try:
         with zipfile.ZipFile(path) as archive:
             # Nothing is compressed, so a small file cannot unpack to a huge one.
@@ -61,13 +73,30 @@ def read(path: PathLike) -> dict[str, Any]:
                 manifest["format"] <= FORMAT,
                 f"{path} has format {manifest['format']}, from a newer trustjax; this one reads up to {FORMAT}",
             )
-            return _decode(manifest["content"], archive)
+            content = _decode(manifest["content"], archive)
+        if manifest["format"] == 1:
+            from trustjax.models.migration import from_format_1
+
+            content = from_format_1(content)
+        saved = _built(Saved, content)
+        _check(saved)
+        return saved
     except InputError:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except MemoryError:
+        raise
     except Exception as error:  # damage can surface anywhere in zipfile, json or NumPy
         raise InputError(f"{path} is not a trustjax model file, or it is cut off or damaged") from error
+
+
+def _check(saved: Saved) -> None:
+    data, recent = saved.fitted.data, saved.fitted.recent
+    axes.check(saved, {"users": len(data.users), "items": len(data.items)})
+    for each in (data, recent):
+        if each is not None and not each.is_consistent():
+            raise ValueError("ids repeat, or rows are out of order")
 
 
 def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
@@ -83,14 +112,15 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, dict):
         return {"dict": {name: _encode(each, arrays) for name, each in value.items()}}
     if dataclasses.is_dataclass(value):
-        (tag,) = [
-            tag for tag, name in _TYPES.items() if f"trustjax.{name}" == f"{value.__module__}:{type(value).__name__}"
-        ]
+        tag = _TAGS.get(f"{value.__module__}:{type(value).__name__}", "dict")
+        require(tag != "dict" or not hasattr(value, "top"), f"{type(value).__name__} is no scorer that a file can hold")
         return {tag: {field.name: _encode(getattr(value, field.name), arrays) for field in dataclasses.fields(value)}}
-    return value.item() if isinstance(value, np.generic) else value
+    value = value.item() if isinstance(value, np.generic) else value
+    return {"float": str(value)} if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
+    """Plain data. A tagged type becomes a dict whose `type` is the tag."""
     if isinstance(value, list):
         return tuple(_decode(each, archive) for each in value)
     if not isinstance(value, dict):
@@ -102,12 +132,31 @@ def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
             if member.read(1):  # reaching the end is what verifies the checksum
                 raise zipfile.BadZipFile
             return array
+    if tag == "float":
+        return float(body)
     if tag == "ids":
-        return Ids(pa.array(body, pa.string()))
+        return Ids(pa.array(body, TEXT))
     if tag == "csr":
         *parts, shape = _decode(body, archive)
         matrix = sp.csr_array(tuple(parts), shape=shape)
         matrix.check_format()
         return matrix
     fields = {name: _decode(each, archive) for name, each in body.items()}
-    return fields if tag == "dict" else pkgutil.resolve_name(f"trustjax.{_TYPES[tag]}")(**fields)
+    return fields if tag == "dict" else fields | {"type": tag}
+
+
+def _built(hint: Any, value: Any) -> Any:
+    """Plain data as the dataclasses that a type hint, or else a scorer's tag, calls for."""
+    options = [each for each in (hint, *typing.get_args(hint)) if each not in (Ellipsis, type(None))]
+    if isinstance(value, tuple):
+        inner = [each for option in options for each in (option, *typing.get_args(option))]
+        return tuple(_built(next(filter(dataclasses.is_dataclass, inner), Any), each) for each in value)
+    if not isinstance(value, dict):
+        return value
+    if typing.get_origin(hint) is dict:
+        return {name: _built(options[-1], each) for name, each in value.items()}
+    if "type" in value:
+        cls = pkgutil.resolve_name(f"trustjax.models.{_SCORERS[value['type']]}")
+    else:
+        cls = next(filter(dataclasses.is_dataclass, options))
+    return cls(**{name: _built(axes.hints(cls)[name], each) for name, each in value.items() if name != "type"})

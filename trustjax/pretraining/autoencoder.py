@@ -12,7 +12,8 @@ import scipy.sparse as sp
 from trustjax.pretraining import crbm
 from trustjax.sparse import SparseMatrix, row_sums
 from trustjax.training import devices
-from trustjax.training.loop import Objective, train
+from trustjax.training.descent import Descent
+from trustjax.training.loop import train
 from trustjax.training.run import Run
 
 
@@ -135,6 +136,6 @@ def train_autoencoder(
     with run.phase("autoencoder fine-tuning"):
         matrix = devices.place(matrix, run.mesh)
         options = {"steps": steps, "learning_rate": learning_rate, "run": run}
-        params = train(Objective(reconstruction_loss), unroll(stack), matrix, settings, **options).params
+        params = train(Descent(reconstruction_loss), unroll(stack), matrix, settings, **options).params
         codes = np.asarray(devices.compute_tables(_codes, run.mesh, params, matrix, settings))
     return Pretrained(codes, params, stack)

@@ -60,14 +60,13 @@ def extract_codes(
     return codes
 
 
-def pretrain(
-    data: Dataset, rank: int, method: str = "autoencoder", *, room: Dataset | None = None, **options: Any
-) -> list[np.ndarray]:
+def pretrain(data: Dataset, rank: int, method: str = "autoencoder", **options: Any) -> list[np.ndarray]:
     """The codes of users and of items, from two separate fits. `options` go to `extract_codes`."""
     # Centred on the mean, so that a missing rating, which adds nothing, reads as an average one.
+    data = data.rated
     deviations = data.rating - data.rating.mean()
     matrix = data.matrix((deviations / (np.abs(deviations).max() or 1)).astype(np.float32))
-    frame = matrix if room is None else room.matrix()
+    frame = matrix if data.whole is None else data.whole.matrix()
     sides = (matrix, frame), (matrix.T.tocsr(), frame.T.tocsr())
     return [extract_codes(side, rank, method, room=side_room, **options) for side, side_room in sides]
 

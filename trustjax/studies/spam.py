@@ -3,7 +3,7 @@
 import numpy as np
 
 from trustjax.data.dataset import Dataset
-from trustjax.data.merging import merge_activity
+from trustjax.data.merging import merged, read_activity
 from trustjax.data.readers import DEFAULT_OPTIONS, load_test
 from trustjax.data.splits import Split
 from trustjax.studies.lab import Lab, Row
@@ -51,4 +51,4 @@ def _attacked(data: Dataset, count: int, opinions: dict[int, float]) -> Dataset:
     trusted = data.users.names.take(np.argsort(-data.graph.sum(axis=0), kind="stable")[:_FILLERS]).to_pylist()
     ratings = [(fake, data.items.names[item].as_py(), rating) for fake in fakes for item, rating in opinions.items()]
     trust = [(fake, user) for fake in fakes for user in trusted]
-    return merge_activity(data, ratings, trust, DEFAULT_OPTIONS)[0]
+    return merged(data, read_activity(data, ratings, trust, DEFAULT_OPTIONS))

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from trustjax.data.dataset import Dataset
+from trustjax.errors import notice
 from trustjax.training.checkpoints import Checkpoints
 
 
@@ -21,14 +23,20 @@ class Run:
         progress: Whether to show phases and progress bars on standard error.
         mesh: The devices that share the ratings and links, from `devices.make_mesh`, or None for one device.
         checkpoints: Where finished work is kept, if anywhere.
+        validation: The user's own validation data, to score and stop on and never to train on.
         seconds: The time spent so far in each phase.
+        scores: The validation scores found so far.
+        notes: What the user should know about the fit.
     """
 
     seed: int = 0
     progress: bool = False
     mesh: Any = None
     checkpoints: Checkpoints | None = None
+    validation: Dataset | None = None
     seconds: dict[str, float] = dataclasses.field(default_factory=dict)
+    scores: dict[str, float] = dataclasses.field(default_factory=dict)
+    notes: list[str] = dataclasses.field(default_factory=list)
 
     @contextlib.contextmanager
     def phase(self, name: str) -> Iterator[None]:
@@ -38,13 +46,13 @@ class Run:
         elapsed = time.perf_counter() - start
         self.seconds[name] = self.seconds.get(name, 0) + elapsed
         if self.progress:
-            print(f"{name}: {elapsed:.1f} s", file=sys.stderr)
+            notice(f"{name}: {elapsed:.1f} s")
 
     def bar(self, total: int, unit: str) -> Any:
         """A progress bar, which shows only on a terminal or in a notebook."""
         from tqdm import tqdm
 
-        shown = self.progress and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+        shown = self.progress and sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
         return tqdm(total=total, unit=unit, leave=False, disable=not shown)
 
     def remember(self, compute: Callable[[], Sequence[np.ndarray]]) -> Sequence[np.ndarray]:

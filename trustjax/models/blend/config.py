@@ -17,7 +17,8 @@ from trustjax.models.blend.lists import marked_pools
 from trustjax.models.blend.network import Network
 from trustjax.models.blend.posterior import Circles, Posterior, find_circles, fit_posterior
 from trustjax.models.blend.scorer import Blend
-from trustjax.models.config import Config, setting
+from trustjax.models.config import Config
+from trustjax.models.hyperparameters import setting
 from trustjax.models.scorer import Scorer
 from trustjax.training.run import Run
 
@@ -31,6 +32,7 @@ class TrustBlend(Config):
     """Bayesian factors, rating evidence and trust evidence, blended by a small network. It needs no tuning."""
 
     name: ClassVar[str] = "trustblend"
+    tasks: ClassVar[tuple[str, ...]] = ("both", "ratings", "lists")
     reads_trust: ClassVar[bool] = True
 
     rank: int = setting(8, "the number of latent factors", low=0, high=16)

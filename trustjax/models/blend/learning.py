@@ -15,7 +15,8 @@ import scipy.special
 
 from trustjax.models.blend.network import Network
 from trustjax.sparse import HIGHEST, Array
-from trustjax.training.loop import Objective, train
+from trustjax.training.descent import Descent, cycle, linear_decay
+from trustjax.training.loop import train
 from trustjax.training.run import Run
 
 _MINIBATCH = 512
@@ -101,7 +102,7 @@ def learn_network(
         error = jax.jit(loss)
         decay = round(float(np.clip(0.3 * (500_000 / len(order)) ** 0.75, 0.3, 5)), 1)  # few examples need more
         params = train(
-            Objective(loss, _adamw(decay), minibatches=True),
+            Descent(loss, _adamw(decay), linear_decay, cycle),
             params,
             batch,
             weights,

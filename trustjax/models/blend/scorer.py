@@ -15,11 +15,11 @@ from trustjax.models.blend.network import Network
 from trustjax.models.blend.posterior import Posterior
 from trustjax.models.blend.reasons import find_reasons
 from trustjax.models.ranking import Lists
-from trustjax.models.scorer import Distribution, FullScorer
+from trustjax.models.scorer import Distribution, Prediction, derived
 
 
 @dataclasses.dataclass(frozen=True)
-class Blend(FullScorer):
+class Blend:
     """`rater` turns the posterior and the evidence into a distribution, and `ranker` turns walks into lists."""
 
     levels: Levels
@@ -30,7 +30,7 @@ class Blend(FullScorer):
     validation: dict[str, float]
 
     def distribution(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> Distribution:
-        opinions = self.derived(data, "opinions", lambda: find_opinions(data, self.posterior, find_crowds(data)))
+        opinions = derived(self, data, "opinions", lambda: find_opinions(data, self.posterior, find_crowds(data)))
 
         def block(start: int, stop: int) -> np.ndarray:
             features, logits = self.evidence.describe(
@@ -46,14 +46,14 @@ class Blend(FullScorer):
     def reasons(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return find_reasons(self._walker(data), self.ranker, users, items)
 
-    def fold_in(self, data: Dataset, changed: np.ndarray) -> "Blend":
+    def extended(self, trained: Dataset, data: Dataset, changed: np.ndarray) -> "Blend":
         posterior = self.posterior.fold_in(data, changed)
         return dataclasses.replace(
             self, posterior=posterior, evidence=self.evidence.fold_in(data, posterior, self.levels, changed)
         )
 
-    def scores(self) -> dict[str, float]:
-        return self.validation
+    def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> Prediction:
+        return Prediction(self.distribution(data, users, items).mean, np.ones(len(users), bool))
 
     def _walker(self, data: Dataset) -> Walker:
-        return self.derived(data, "walker", lambda: Walker(data))
+        return derived(self, data, "walker", lambda: Walker(data))

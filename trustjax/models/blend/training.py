@@ -13,7 +13,8 @@ import optax
 
 from trustjax.models.blend.networks import Features, Layer, Network
 from trustjax.sparse import HIGHEST, Array
-from trustjax.training.loop import Objective, train
+from trustjax.training.descent import Descent, cycle, linear_decay
+from trustjax.training.loop import train
 from trustjax.training.run import Run
 
 # `loss(logits, targets, constants) -> scalar`, for a minibatch. Equal functions share compiled code.
@@ -95,7 +96,7 @@ def learn_network(
         constants,
         steps=epochs * len(minibatches),
         learning_rate=learning_rate,
-        validate=lambda params, constants: float(error(params, checked, constants)),
+        validate=lambda params, constants: error(params, checked, constants),
         check_every=len(minibatches),
         patience=epochs,
         run=dataclasses.replace(run, mesh=None),
@@ -119,11 +120,11 @@ def _untrained(sample: Examples, hidden: tuple[int, ...], rng: np.random.Generat
 
 
 @functools.cache
-def _objective(loss: Loss, weight_decay: float) -> Objective:
+def _objective(loss: Loss, weight_decay: float) -> Descent:
     def of_params(params: Any, batch: Any, constants: Any) -> jax.Array:
         inputs, logits, targets = batch
         widths = tuple(layer["bias"].size for layer in params.values())
         return loss(logits + MLP(widths).apply({"params": params}, inputs), targets, constants)
 
     adamw = optax.chain(optax.scale_by_adam(), optax.add_decayed_weights(weight_decay))
-    return Objective(of_params, adamw, minibatches=True)
+    return Descent(of_params, adamw, linear_decay, cycle)

@@ -9,11 +9,11 @@ import numpy as np
 from trustjax.data.dataset import Dataset
 from trustjax.graph.cliques import community_weights, trust_cliques
 from trustjax.graph.degrees import trust_degrees
-from trustjax.losses import Batch, Factors, Params, Weights, dlmf
+from trustjax.losses import Batch, Params, Parts, Weights, dlmf
 from trustjax.losses.terms import count_strengths
-from trustjax.models.config import setting, tuned
-from trustjax.models.factors import Loss
-from trustjax.models.svd import CountPenalised
+from trustjax.models.factors import FactorModel
+from trustjax.models.hyperparameters import setting, tuned
+from trustjax.models.ratings.svd import base_penalty, count_penalty
 from trustjax.pretraining import crbm
 from trustjax.pretraining.initialisers import INITIALISERS, align, pretrain
 from trustjax.training.run import Run
@@ -22,17 +22,19 @@ _PRINTED = {"printed": True, "penalty": 0.1, "alpha": 1.0, "delta": 1.0, "clique
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class DLMF(CountPenalised):
+class DLMF(FactorModel):
     """Deep-learning matrix factorisation (Deng, Huang, Xu, Wu and Wu)."""
 
     name: ClassVar[str] = "dlmf"
     needs_trust: ClassVar[bool] = True
-    structural: ClassVar[Sequence[str]] = (*CountPenalised.structural, "clique_prob", "noise", "code_scale")
+    structural: ClassVar[Sequence[str]] = ("clique_prob", "noise", "code_scale")
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "paper_epinions": {**_PRINTED, "mu": 10.0, "rank": 80},
         "paper_flixster": {**_PRINTED, "mu": 5.0, "rank": 70},
     }
 
+    penalty: float | None = count_penalty()
+    base_penalty: float | None = base_penalty()
     alpha: float | None = tuned(0.2, (0.0, 0.6, 1.0), "α, the weight of trustees' tastes in a prediction", high=1)
     mu: float | None = tuned(1.0, (0.0, 4.0, 16.0, 64.0), "μ, the weight of the community term")
     delta: float = setting(0.0, "the weight of Δ, the gap between a user's and their trustees' mean ratings")
@@ -54,11 +56,8 @@ class DLMF(CountPenalised):
     clique_prob: float = setting(0.3, "the chance that a clique grows without a gain", high=1)
     keep: int = setting(20, "how many clique mates each user keeps, the most trusted first", low=1)
 
-    def loss(self) -> Loss:
+    def parts(self) -> Parts:
         return dlmf.printed_dlmf_loss if self.printed else dlmf.dlmf_loss
-
-    def factors(self) -> Callable[[Params, Batch, Weights], Factors]:
-        return dlmf.dlmf_factors
 
     def strengths(self) -> Callable[[Batch, Weights], Params]:
         return _printed_stiffness if self.printed else _stiffness
@@ -69,24 +68,24 @@ class DLMF(CountPenalised):
     def open_fields(self) -> list[dataclasses.Field[Any]]:
         return [field for field in super().open_fields() if not (self.printed and field.name == "base_penalty")]
 
-    def build(self, data: Dataset, run: Run, room: Dataset | None) -> tuple[Params, Batch]:
-        users, items = self._codes(self.initialiser, data, run, room)
-        similar = (
-            users if self.similarity in ("own", self.initialiser) else self._codes(self.similarity, data, run, room)[0]
-        )
+    def build(self, data: Dataset, run: Run) -> tuple[Params, Batch]:
+        users, items = self._codes(self.initialiser, data, run)
+        similar = users if self.similarity in ("own", self.initialiser) else self._codes(self.similarity, data, run)[0]
         with run.phase("trust degrees"):
             degrees = trust_degrees(data.graph, similar)
         with run.phase("trust cliques"):
             options: dict[str, Any] = {"rounds": self.clique_rounds, "prob": self.clique_prob, "seed": run.seed}
             cliques = trust_cliques(degrees, self.clique_size, weighted=self.cliques == "trust", **options)
             mates = community_weights(cliques, degrees, hops=self.clique_size, keep=self.keep, printed=self.printed)
-        batch = self.batch(data, room, influence=degrees, neighbours=mates)
+        batch = self.batch(data, influence=degrees, neighbours=mates)
         if self.align:
-            items = align(users, items, data.matrix(data.rating - self.biases(data).unclipped(data.user, data.item)))
+            rated = data.rated
+            residuals = rated.matrix(rated.rating - self.biases(data).unclipped(rated.user, rated.item))
+            items = align(users, items, residuals)
         scale = np.float32(self.code_scale / self.rank**0.5)
         return self.first_params(data, batch, run) | {"user": scale * users, "item": scale * items}, batch
 
-    def _codes(self, method: str, data: Dataset, run: Run, room: Dataset | None) -> Sequence[np.ndarray]:
+    def _codes(self, method: str, data: Dataset, run: Run) -> Sequence[np.ndarray]:
         options = {
             "hidden": [round(self.rank * 1.5**depth) for depth in range(self.layers - 1, 0, -1)],
             "neighbours": self.neighbours,
@@ -94,7 +93,7 @@ class DLMF(CountPenalised):
             "steps": self.finetune_steps,
             "settings": crbm.Settings(noise=self.noise),
         }
-        return run.remember(lambda: pretrain(data, self.rank, method, room=room, run=run, **options))
+        return run.remember(lambda: pretrain(data, self.rank, method, run=run, **options))
 
 
 def _stiffness(batch: Batch, weights: Weights) -> Params:

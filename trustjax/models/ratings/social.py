@@ -12,10 +12,11 @@ import scipy.special
 from trustjax.data.dataset import Dataset
 from trustjax.graph.rows import normalise_rows, with_values
 from trustjax.graph.similarity import nearest_rows, pearson
-from trustjax.losses import Batch, Factors, Params, Weights, social
-from trustjax.models.config import setting, tuned
-from trustjax.models.factors import FactorModel, Loss
-from trustjax.training.loop import Objective
+from trustjax.losses import Batch, Factors, Params, Parts, Weights, social
+from trustjax.losses.parts import Loss
+from trustjax.models.factors import FactorModel
+from trustjax.models.hyperparameters import setting, tuned
+from trustjax.training.descent import Descent
 from trustjax.training.run import Run
 
 _PENALTIES = (0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
@@ -37,14 +38,11 @@ class PMF(FactorModel):
     learning_rate: float = setting(0.02, "Adam's step size, before each row's scaling", low=1e-9)
     penalty: float | None = tuned(0.01, _PENALTIES, "λ, the penalty on every table")
 
-    def loss(self) -> Loss:
+    def parts(self) -> Parts:
         return social.pmf_loss
 
-    def factors(self) -> Callable[[Params, Batch, Weights], Factors]:
-        return social.plain_factors
-
-    def objective(self) -> Objective:
-        return Objective(self.loss(), step_sizes=_by_evidence)
+    def descent(self) -> Descent:
+        return Descent(self.loss(), step_sizes=_by_evidence)
 
     def rating_map(self, data: Dataset) -> tuple[float, float]:
         return self.unit_map(data)
@@ -71,12 +69,7 @@ class _Social(PMF):
     needs_trust: ClassVar[bool] = True
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 
-    def build(self, data: Dataset, run: Run, room: Dataset | None) -> tuple[Params, Batch]:
-        batch = self.batch(data, room, **self.graphs(data))
-        return self.first_params(data, batch, run), batch
-
-    def graphs(self, data: Dataset) -> dict[str, Any]:
-        """The graphs that the loss reads."""
+    def graphs(self, data: Dataset, run: Run) -> dict[str, Any]:
         return {"influence": normalise_rows(data.graph)}
 
 
@@ -99,11 +92,8 @@ class RSTE(_Logistic):
 
     alpha: float | None = tuned(0.4, (0.2, 0.7, 1.0), "α, the weight of the user's own taste", high=1)
 
-    def loss(self) -> Loss:
+    def parts(self) -> Parts:
         return social.rste_loss
-
-    def factors(self) -> Callable[[Params, Batch, Weights], Factors]:
-        return social.rste_factors
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -115,7 +105,7 @@ class SocialMF(_Logistic):
 
     trust_weight: float | None = tuned(0.1, _TRUST_WEIGHTS, "λ_t, the weight of the trust term")
 
-    def loss(self) -> Loss:
+    def parts(self) -> Parts:
         return social.socialmf_loss
 
 
@@ -127,7 +117,7 @@ class SoRec(SocialMF):
     tables: ClassVar[Sequence[str]] = ("user", "item", "trustee")
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 
-    def loss(self) -> Loss:
+    def parts(self) -> Parts:
         return social.sorec_loss
 
 
@@ -155,11 +145,13 @@ class SoReg(_Social):
 
     trust_weight: float | None = tuned(0.1, _TRUST_WEIGHTS, "β, the weight of the trust term")
 
-    def loss(self) -> Loss:
+    def parts(self) -> Parts:
         return social.soreg_loss
 
-    def graphs(self, data: Dataset) -> dict[str, Any]:
-        return {"trust": with_values(data.graph, (1 + pearson(data.matrix(data.rating), data.graph).data) / 2)}
+    def graphs(self, data: Dataset, run: Run) -> dict[str, Any]:
+        return {
+            "trust": with_values(data.graph, (1 + pearson(data.rated.matrix(data.rated.rating), data.graph).data) / 2)
+        }
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -171,14 +163,16 @@ class GWNMF(SoReg):
     item_weight: float | None = tuned(0.1, _TRUST_WEIGHTS, "the weight of the item graph")
     neighbours: int = setting(10, "similar items linked to each item", low=1)
 
-    def loss(self) -> Loss:
+    def parts(self) -> Parts:
         return social.gwnmf_loss
 
-    def objective(self) -> Objective:
-        return super().objective()._replace(project=_non_negative)
+    def descent(self) -> Descent:
+        return super().descent()._replace(project=_non_negative)
 
-    def graphs(self, data: Dataset) -> dict[str, Any]:
-        return {"neighbours": nearest_rows(data.matrix(data.rating).T.tocsr(), self.neighbours, shrinkage=10)}
+    def graphs(self, data: Dataset, run: Run) -> dict[str, Any]:
+        return {
+            "neighbours": nearest_rows(data.rated.matrix(data.rated.rating).T.tocsr(), self.neighbours, shrinkage=10)
+        }
 
     def first_params(self, data: Dataset, batch: Batch, run: Run) -> Params:
         return {name: np.abs(table) for name, table in super().first_params(data, batch, run).items()}

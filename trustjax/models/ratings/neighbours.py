@@ -11,14 +11,15 @@ from trustjax.data.dataset import Dataset
 from trustjax.graph.rows import overlaps, rows_of
 from trustjax.graph.similarity import centred, nearest_rows
 from trustjax.graph.trust_walks import Network, Rule, trusted_means, trusted_table
-from trustjax.models.biases import Biases
-from trustjax.models.config import Searched, setting, tuned
+from trustjax.models.biases import Biases, bias_penalty, biases_for
+from trustjax.models.config import Config
+from trustjax.models.hyperparameters import setting, tuned
 from trustjax.models.ranking import Lists, top_of_blocks
-from trustjax.models.scorer import Prediction, Scorer, within_scale
+from trustjax.models.scorer import Prediction, Scorer, derived, within_scale
 from trustjax.training.run import Run
 
 
-class _Partial(Scorer):
+class _Partial:
     """A rule that gives NaN where it has no value."""
 
     fallback: Biases
@@ -49,7 +50,7 @@ class _Partial(Scorer):
 
 
 def _oriented(data: Dataset, by_item: bool) -> sp.csr_array:
-    ratings = data.matrix(data.rating)
+    ratings = data.rated.matrix(data.rated.rating)
     return ratings.T.tocsr() if by_item else ratings
 
 
@@ -66,8 +67,8 @@ class Nearest(_Partial):
         return centred(_oriented(data, self.by_item))
 
     def _at_pairs(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        similar, deviations = self.derived(
-            data, "rows", lambda: (rows_of(self.similarity), rows_of(self._deviations(data).T))
+        similar, deviations = derived(
+            self, data, "rows", lambda: (rows_of(self.similarity), rows_of(self._deviations(data).T))
         )
         rows, columns = (items, users) if self.by_item else (users, items)
         _, weight, total, *_ = overlaps(similar, deviations, rows, columns).T
@@ -80,7 +81,7 @@ class Nearest(_Partial):
             both.data += 1j
             return (both.T.tocsr(), similar.T.tocsr()) if self.by_item else (similar, both)
 
-        left, right = self.derived(data, "operands", operands)
+        left, right = derived(self, data, "operands", operands)
         sums = rows_or_empty(left, users) @ right
         sums = (sums if len(items) == sums.shape[1] else sums[:, items]).tocoo()
         means = self.means[items[sums.col] if self.by_item else users[sums.row]]
@@ -106,10 +107,10 @@ class Walks(_Partial):
 
     def _network(self, data: Dataset) -> Network:
         def build() -> Network:
-            values = data.matrix(data.rating - self._centres(data, data.user))
+            values = data.rated.matrix(data.rated.rating - self._centres(data, data.rated.user))
             return Network(rows_of(data.graph), rows_of(data.graph.T), rows_of(values.T))
 
-        return self.derived(data, "network", build)
+        return derived(self, data, "network", build)
 
     def _at_pairs(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return trusted_means(self._network(data), self._rule, users, items) + self._centres(data, users)
@@ -120,12 +121,14 @@ class Walks(_Partial):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class UserCF(Searched):
+class UserCF(Config):
     """Mean-centred nearest users under shrunk Pearson similarity."""
 
     name: ClassVar[str] = "user_cf"
     by_item: ClassVar[bool] = False
 
+    user_bias_penalty: float | None = bias_penalty("user")
+    item_bias_penalty: float | None = bias_penalty("item")
     neighbours: int | None = tuned(100, (10, 30, 300), "k, how many nearest neighbours are kept", low=1)
     shrinkage: float | None = tuned(25.0, (1.0, 5.0, 100.0), "common ratings at which a similarity counts half")
 
@@ -133,7 +136,10 @@ class UserCF(Searched):
         ratings, chosen = _oriented(data, self.by_item), self.hparams
         means = ratings.sum(axis=1) / np.maximum(np.diff(ratings.indptr), 1)
         return Nearest(
-            nearest_rows(ratings, chosen["neighbours"], chosen["shrinkage"]), means, self.by_item, self.biases(data)
+            nearest_rows(ratings, chosen["neighbours"], chosen["shrinkage"]),
+            means,
+            self.by_item,
+            biases_for(self, data),
         )
 
 
@@ -146,16 +152,18 @@ class ItemCF(UserCF):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class TidalTrust(Searched):
+class TidalTrust(Config):
     """The trust-weighted mean rating of an item's nearest raters (Golbeck, 2005)."""
 
     name: ClassVar[str] = "tidaltrust"
     needs_trust: ClassVar[bool] = True
 
+    user_bias_penalty: float | None = bias_penalty("user")
+    item_bias_penalty: float | None = bias_penalty("item")
     horizon: int = setting(6, "the longest path to a rater", low=1, high=1000)
 
     def learn(self, data: Dataset, run: Run) -> Scorer:
-        return Walks(True, self.horizon, 0.0, self.biases(data))
+        return Walks(True, self.horizon, 0.0, biases_for(self, data))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -168,4 +176,4 @@ class MoleTrust(TidalTrust):
     threshold: float = setting(0.6, "the least trust at which a user passes trust on", high=1)
 
     def learn(self, data: Dataset, run: Run) -> Scorer:
-        return Walks(False, self.horizon, self.threshold, self.biases(data))
+        return Walks(False, self.horizon, self.threshold, biases_for(self, data))

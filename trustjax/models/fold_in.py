@@ -1,0 +1,146 @@
+"""Solving for one user's vector with the items held fixed, for any factor model.
+
+The solvers know nothing of the loss that trained the tables. They learn, from a sample of the training users, how a
+profile maps to a fitted vector. A known user keeps their own vector, moved by as much as their new rows move that map.
+"""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+import scipy.special
+
+from trustjax.data.arrays import take_known
+from trustjax.data.dataset import Dataset, Profiles
+
+_PENALTIES = 2.0 ** np.arange(-9, 12)  # wide enough for targets in [0, 1] and for factors that barely train
+
+
+def _sample(data: Dataset, size: int) -> Profiles:
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(data.active_users))[:size]
+    return data.profiles(np.sort(rows).astype(np.int32))
+
+
+def _pooled(matrix: sp.csr_array, table: np.ndarray, power: float = 1.0) -> np.ndarray:
+    """For each row, the sum of its columns' vectors over their number to some power."""
+    return matrix @ table / np.float32(np.maximum(np.diff(matrix.indptr), 1)[:, None] ** power)
+
+
+def _least_squares(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    gram = (inputs.T @ inputs).astype(np.float64)
+    ridge = 1e-3 * np.diag(np.diag(gram)) + 1e-12 * np.eye(len(gram))
+    return np.linalg.solve(gram + ridge, inputs.T @ targets).astype(np.float32)
+
+
+class VectorSolver:
+    """For lists: a user's vector as a linear map of their items' and their neighbours' vectors."""
+
+    def __init__(self, user: np.ndarray, item: np.ndarray, data: Dataset) -> None:
+        self._user, self._item, self._data = user, item, data
+        sample = _sample(data, 20_000)
+        self._map = _least_squares(self._features(sample), user[sample.rows])
+
+    def _features(self, profiles: Profiles) -> np.ndarray:
+        pairs = profiles.pairs
+        rarity = np.float32((self._data.item_counts[pairs.item] + 1) ** -0.5)
+        items = [_pooled(pairs.matrix(weights), self._item, 0.5) for weights in (None, rarity)]
+        return np.hstack([*items, _pooled(profiles.trustees + profiles.trusters, self._user, 0.5)])
+
+    def __call__(self, profiles: Profiles) -> np.ndarray:
+        now, before = self._features(profiles), self._features(self._data.profiles(profiles.rows))
+        return (take_known(self._user, profiles.rows) + (now - before) @ self._map) * now.any(axis=1)[:, None]
+
+
+class RatingRule(NamedTuple):
+    """r̂_ui = user_bias_u + intercept_i + spread × f(user_u · item_i), with f logistic or the identity."""
+
+    user: np.ndarray
+    item: np.ndarray
+    user_bias: np.ndarray | None
+    intercept: np.ndarray
+    spread: float
+    logistic: bool = False
+
+
+@dataclasses.dataclass
+class _Penalties:
+    factors: float = 4.0
+    bias: float = 4.0
+
+
+class RatingSolver:
+    """For ratings: ridge regression on a user's ratings, around what their neighbours and items suggest."""
+
+    def __init__(self, rule: RatingRule, data: Dataset) -> None:
+        self._rule, self._data, self._penalties = rule, data, _Penalties()
+        sample = _sample(data, 400)
+        fitted = self._fitted(sample.rows)
+        # Sums over the users who have each item, and over those who trust each user.
+        self._by_item, self._by_trustee = data.matrix().T @ rule.user, data.trusters @ rule.user
+        self._truster_counts = np.diff(data.trusters.indptr)
+        self._mean = rule.user[data.active_users].mean(axis=0)
+        wide = _sample(data, 5000)
+        hints = self._hints(wide)
+        self._mixture = _least_squares(hints.reshape(-1, hints.shape[2]), rule.user[wide.rows].ravel())
+
+        scale = np.append((rule.item[data.item[:: 1 + len(data) // 10_000]] ** 2).mean(axis=0), 1)
+        for name in ("bias", "factors", "bias")[rule.user_bias is None : 3 if rule.user.size else 1]:
+            # The distance from the fitted rows has one valley, so a coarse pass and a fine one find it.
+            def distance(penalty: float, name: str = name) -> float:
+                setattr(self._penalties, name, penalty)
+                return float(np.sum(scale * (self._solve(sample) - fitted) ** 2))
+
+            coarse = min(_PENALTIES[::3], key=distance)
+            setattr(self._penalties, name, min(coarse * 2.0 ** np.arange(-1.5, 2, 0.5), key=distance))
+
+    def _fitted(self, rows: np.ndarray) -> np.ndarray:
+        """The trained vectors, with the bias in units of `spread` as a last column."""
+        rule = self._rule
+        bias = np.zeros(len(rows)) if rule.user_bias is None else take_known(rule.user_bias, rows) / rule.spread
+        return np.column_stack([take_known(rule.user, rows), bias])
+
+    def _hints(self, profiles: Profiles) -> np.ndarray:
+        """[profiles, rank, 5]: mean vectors of all, of linked users, and of those with the same items or trustees."""
+        data, user, own = self._data, self._rule.user, take_known(self._rule.user, profiles.rows)
+        known = data.profiles(profiles.rows)
+
+        def others(now: sp.csr_array, before: sp.csr_array, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+            weights = sp.csr_array((1 / np.float32(counts[now.indices] + 2), now.indices, now.indptr), now.shape)
+            itself = weights.multiply(before.astype(bool)).sum(axis=1)[:, None] * own
+            return (weights @ sums - itself) / (np.diff(now.indptr)[:, None] + 1)
+
+        hints = (
+            np.broadcast_to(self._mean, own.shape),
+            *(_pooled(links, user) for links in (profiles.trustees, profiles.trusters)),
+            others(profiles.pairs.matrix(), known.pairs.matrix(), self._by_item, data.item_counts),
+            others(profiles.trustees, known.trustees, self._by_trustee, self._truster_counts),
+        )
+        return np.stack(hints, axis=2, dtype=np.float32)
+
+    def _solve(self, profiles: Profiles) -> np.ndarray:
+        rule, rated = self._rule, profiles.pairs.rated
+        prior = np.column_stack([self._hints(profiles) @ self._mixture, np.zeros(len(profiles.rows))])
+        inputs = np.column_stack([rule.item[rated.item], np.full(len(rated), rule.user_bias is not None)])
+        targets = (rated.rating - rule.intercept[rated.item]) / rule.spread
+        solved, bounds = prior.copy(), np.append(0, np.cumsum(rated.user_counts))
+        for row in np.flatnonzero(rated.user_counts):
+            x, y = inputs[bounds[row] : bounds[row + 1]], targets[bounds[row] : bounds[row + 1]]
+            # The models' own penalties grow with the root of the count, from about 5 times their slope.
+            factors = np.full(rule.item.shape[1], self._penalties.factors * (1 + len(y) ** 0.5 / 5))
+            penalty = np.append(factors, self._penalties.bias)
+            for _ in range(3 if rule.logistic else 1):  # Gauss-Newton, which is exact at once for the identity
+                value, slopes = x @ solved[row], x
+                if rule.logistic:
+                    value = scipy.special.expit(value)
+                    slopes = x * (value * (1 - value))[:, None]
+                gradient = slopes.T @ (y - value) - penalty * (solved[row] - prior[row])
+                solved[row] += np.linalg.solve(slopes.T @ slopes + np.diag(penalty), gradient)
+        return solved
+
+    def __call__(self, profiles: Profiles) -> tuple[np.ndarray, np.ndarray]:
+        """Each profile's vector and bias."""
+        before = self._data.profiles(profiles.rows)
+        own = (self._fitted(profiles.rows) - self._solve(before)) * (before.pairs.rated.user_counts > 0)[:, None]
+        solved = self._solve(profiles) + own
+        return solved[:, :-1].astype(np.float32), self._rule.spread * solved[:, -1]

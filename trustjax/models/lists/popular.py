@@ -1,0 +1,71 @@
+"""Lists that are the same for everyone."""
+
+import dataclasses
+from typing import Annotated, ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+
+from trustjax.data.ageing import decay
+from trustjax.data.arrays import grown
+from trustjax.data.dataset import Dataset, Profiles
+from trustjax.models.biases import bias_penalty, biases_for
+from trustjax.models.config import Config
+from trustjax.models.hyperparameters import tuned
+from trustjax.models.ranking import Lists, same_order_for_all
+from trustjax.models.scorer import Both, Scorer
+from trustjax.training.run import Run
+
+
+@dataclasses.dataclass(frozen=True)
+class Chart:
+    """One score for each item."""
+
+    scores: Annotated[np.ndarray, "items"]
+
+    def top(self, data: Dataset, users: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array) -> Lists:
+        return same_order_for_all(self.scores, count, items, excluded)
+
+    def for_profiles(self, data: Dataset, profiles: Profiles) -> "Chart":
+        return self
+
+    def extended(self, trained: Dataset, data: Dataset, changed: np.ndarray) -> "Chart":
+        """Each new pair counts 1."""
+        added = data.item_counts - grown(trained.item_counts, len(data.items))
+        return Chart(np.maximum(grown(self.scores, len(data.items)) + added, 0))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Popular(Config):
+    """Lists the items that most users took up, and predicts ratings as `bias` does."""
+
+    name: ClassVar[str] = "popular"
+    tasks: ClassVar[tuple[str, ...]] = ("ratings", "lists")
+
+    user_bias_penalty: float | None = bias_penalty("user")
+    item_bias_penalty: float | None = bias_penalty("item")
+
+    def learn(self, data: Dataset, run: Run) -> Scorer:
+        chart = Chart(data.item_counts.astype(np.float64))
+        return chart if self.task == "lists" else Both(biases_for(self, data), chart)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Trending(Config):
+    """Lists items by the users who liked them, with each counting less the longer ago it was."""
+
+    name: ClassVar[str] = "trending"
+    tasks: ClassVar[tuple[str, ...]] = ("lists",)
+
+    half_life: float | None = tuned(
+        0.03,
+        (0.001, 0.003, 0.01, 0.1, 0.3, 1.0, np.inf),
+        "the age at which an event counts half, as a share of the time that the data spans",
+        low=1e-9,
+        high=np.inf,
+        needs_times=True,
+    )
+
+    def learn(self, data: Dataset, run: Run) -> Scorer:
+        weights = decay(data, data.time, self.hparams["half_life"]) if data.timed else 1.0
+        return Chart(np.bincount(data.item, weights * data.liked, len(data.items)))

@@ -1,0 +1,1 @@
+"""Models that predict ratings. The two papers' models can also learn lists."""

@@ -1,0 +1,56 @@
+"""The scorer of list models that reduce to a vector for each user and item."""
+
+import dataclasses
+from typing import Annotated
+
+import numpy as np
+import scipy.sparse as sp
+
+from trustjax.data.arrays import grown, take_known
+from trustjax.data.dataset import Dataset, Profiles
+from trustjax.models.fold_in import VectorSolver
+from trustjax.models.ranking import Lists, most_similar, top_of_blocks
+from trustjax.models.scorer import derived
+
+_AS_IF_AT_ZERO = 5  # users; so that a new item with few of them does not outrank known ones
+
+
+@dataclasses.dataclass(frozen=True)
+class Vectors:
+    """score = user · item. A user who is unknown, or whose vector is zero, gets the most popular items."""
+
+    user: Annotated[np.ndarray, "users rank"]
+    item: Annotated[np.ndarray, "items rank"]
+
+    def top(self, data: Dataset, users: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array) -> Lists:
+        left = take_known(self.user, users)
+        right = (self.item if len(items) == len(self.item) else self.item[items]).T
+        general = ~left.any(axis=1)
+
+        def scores(block: slice) -> np.ndarray:
+            table = left[block] @ right
+            if general[block].any():
+                table[general[block]] = data.item_counts[items] / len(data.users)
+            return table
+
+        return top_of_blocks(scores, count, items, excluded)
+
+    def similar(self, data: Dataset, items: np.ndarray, count: int) -> Lists:
+        return derived(self, data, "similar", lambda: most_similar(self.item, data.item_counts))(items, count)
+
+    def embeddings(self, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+        return self.user, self.item
+
+    def for_profiles(self, data: Dataset, profiles: Profiles) -> "Vectors":
+        solver = derived(self, data, "solver", lambda: VectorSolver(self.user, self.item, data))
+        return Vectors(solver(profiles), self.item)
+
+    def extended(self, trained: Dataset, data: Dataset, changed: np.ndarray) -> "Vectors":
+        """A new item is placed among the items that its users have."""
+        user, item = grown(self.user, len(data.users)), grown(self.item, len(data.items))
+        user[changed] = self.for_profiles(trained, data.profiles(changed).within(trained)).user
+        if (new := np.arange(len(trained.items), len(data.items))).size:
+            pairs = data.matrix()
+            theirs = pairs.T.tocsr()[new] @ (pairs @ item / np.maximum(data.user_counts, 1)[:, None])
+            item[new] = theirs / (data.item_counts[new, None] + _AS_IF_AT_ZERO)
+        return Vectors(user, item)

@@ -156,6 +156,11 @@ class Dataset:
         times = [log.time for log in (self.events, self.links) if log is not None and log.time is not None]
         return max((float(np.fmax.reduce(time, initial=-np.inf)) for time in times), default=-np.inf)
 
+    @functools.cached_property
+    def span(self) -> tuple[float, float]:
+        """When the events began and ended. The oldest hundredth is left out, since a few are often misdated."""
+        return self.moment(0.01), self.moment(1)
+
     def moment(self, share: float) -> float:
         """The time before which about `share` of the events lie, and at least one, unless all times are the same."""
         time = np.asarray(self.events.time)

@@ -1,7 +1,8 @@
 """Named axes of saved arrays, as in `Annotated[np.ndarray, "users rank+1"]`.
 
-`users` and `items` are the data's sizes, and any other name need only agree within one dataclass. `-> items` says
-that the values are rows of that axis. Floats must be finite, unless a second annotation says "may be NaN".
+`users` and `items` are the data's sizes, and any other name need only agree within one dataclass. `_` is any length.
+`-> items` says that the values are rows of that axis.
+Floats must be finite, unless a second annotation says "may be NaN".
 """
 
 import dataclasses
@@ -34,7 +35,7 @@ def hints(cls: type) -> dict[str, Any]:
 
 
 def _layout(hint: Any) -> Layout | None:
-    for each in (hint, *typing.get_args(hint)):  # the annotation may stand inside `| None`
+    for each in (hint, *typing.get_args(hint)):  # the annotation may stand inside `| None` or a dict
         if typing.get_origin(each) is typing.Annotated:
             text, *remarks = each.__metadata__
             shape, _, indexes = text.partition("->")
@@ -77,7 +78,7 @@ def _fits(value: Any, layout: Layout | None, sizes: dict[str, int]) -> bool:
     if len(value.shape) != len(layout.axes):
         return False
     for (name, more), length in zip(layout.axes, value.shape, strict=True):
-        if length - more != (int(name) if name.isdigit() else sizes.setdefault(name, length - more)):
+        if name != "_" and length - more != (int(name) if name.isdigit() else sizes.setdefault(name, length - more)):
             return False
     return not layout.indexes or (
         value.dtype.kind == "i" and bool(((value >= 0) & (value < sizes[layout.indexes])).all())

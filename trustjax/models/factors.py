@@ -17,7 +17,7 @@ from trustjax.losses import Batch, Factors, Params, Parts, Weights, init_params,
 from trustjax.losses.parts import Embedding, Loss, Strengths
 from trustjax.models.biases import Biases, bias_penalty, biases_for
 from trustjax.models.config import Config
-from trustjax.models.hyperparameters import setting, tuned
+from trustjax.models.hyperparameters import half_life_setting, setting
 from trustjax.models.scorer import Scorer
 from trustjax.models.tables import Tables
 from trustjax.models.trials import factor_validator
@@ -61,15 +61,7 @@ class FactorModel(Config):
         "validation", "stop at the best validation score, or when the loss settles", choices=("validation", "settled")
     )
     learning_rate: float = setting(0.3, "Adam's step size, before each row's scaling", low=1e-9, lists=0.03)
-    half_life: float | None = tuned(
-        np.inf,
-        (0.03, 0.1, 0.3, 1.0),
-        "the age at which an event or link counts half, as a share of the time that the data spans",
-        low=1e-9,
-        high=np.inf,
-        needs_times=True,
-        always=True,
-    )
+    half_life: float | None = half_life_setting()
 
     # What a subclass names
 

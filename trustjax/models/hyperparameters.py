@@ -32,6 +32,12 @@ def tuned(start: float, grid: Sequence[float], help: str, **facts: Any) -> Any:
     return setting(None, help, kind=type(start), start=start, grid=tuple(grid), **facts)
 
 
+def half_life_setting(start: float = math.inf, grid: Sequence[float] = (0.03, 0.1, 0.3, 1.0)) -> Any:
+    """The field `half_life`, which is tuned if the data has times and may be infinite."""
+    help = "the age at which an event or link counts half, as a share of the time that the data spans"
+    return tuned(start, grid, help, low=1e-9, high=math.inf, needs_times=True, always=True)
+
+
 def search_space(field: dataclasses.Field[Any], task: str | None) -> tuple[Any, tuple[Any, ...]]:
     """Where the search for a tuned field starts, and its values in order."""
     facts = field.metadata

@@ -31,6 +31,19 @@ MODELS = {
     "popular": "lists.popular:Popular",
     "trending": "lists.popular:Trending",
 }
+# The scorers that a file can name. These tags, and the field names of the types and of what they hold, are the format.
+SCORERS = {
+    "both": "scorer:Both",
+    "biases": "biases:Biases",
+    "tables": "tables:Tables",
+    "vectors": "vectors:Vectors",
+    "chart": "lists.popular:Chart",
+    "nearest": "ratings.neighbours:Nearest",
+    "walks": "ratings.neighbours:Walks",
+    "blend": "blend.scorer:Blend",
+    "rater": "blend.rater:Rater",
+    "ranker": "blend.ranker:Ranker",
+}
 
 
 def config_class(name: str) -> type["Config"]:

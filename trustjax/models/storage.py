@@ -18,22 +18,12 @@ from trustjax.errors import InputError, require
 from trustjax.files import PathLike, replacing
 from trustjax.models import axes
 from trustjax.models.activity import Fitted
+from trustjax.models.registry import SCORERS
 
 FORMAT = 2
 VERSION = importlib.metadata.version("trustjax")
 
-# The scorers that a file can name. These tags, and the field names of the types and of what they hold, are the format.
-_SCORERS = {
-    "both": "scorer:Both",
-    "biases": "biases:Biases",
-    "tables": "tables:Tables",
-    "vectors": "vectors:Vectors",
-    "chart": "lists.popular:Chart",
-    "nearest": "ratings.neighbours:Nearest",
-    "walks": "ratings.neighbours:Walks",
-    "blend": "blend.scorer:Blend",
-}
-_TAGS = {f"trustjax.models.{name}": tag for tag, name in _SCORERS.items()}
+_TAGS = {name.partition(":")[2]: tag for tag, name in SCORERS.items()}
 _MANIFEST = "trustjax.json"
 
 
@@ -112,7 +102,7 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, dict):
         return {"dict": {name: _encode(each, arrays) for name, each in value.items()}}
     if dataclasses.is_dataclass(value):
-        tag = _TAGS.get(f"{value.__module__}:{type(value).__name__}", "dict")
+        tag = _TAGS.get(type(value).__name__, "dict") if value.__module__.startswith("trustjax.") else "dict"
         require(tag != "dict" or not hasattr(value, "top"), f"{type(value).__name__} is no scorer that a file can hold")
         return {tag: {field.name: _encode(getattr(value, field.name), arrays) for field in dataclasses.fields(value)}}
     value = value.item() if isinstance(value, np.generic) else value
@@ -156,7 +146,7 @@ def _built(hint: Any, value: Any) -> Any:
     if typing.get_origin(hint) is dict:
         return {name: _built(options[-1], each) for name, each in value.items()}
     if "type" in value:
-        cls = pkgutil.resolve_name(f"trustjax.models.{_SCORERS[value['type']]}")
+        cls = pkgutil.resolve_name(f"trustjax.models.{SCORERS[value['type']]}")
     else:
         cls = next(filter(dataclasses.is_dataclass, options))
     return cls(**{name: _built(axes.hints(cls)[name], each) for name, each in value.items() if name != "type"})

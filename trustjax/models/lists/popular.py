@@ -11,7 +11,7 @@ from trustjax.data.arrays import grown
 from trustjax.data.dataset import Dataset, Profiles
 from trustjax.models.biases import bias_penalty, biases_for
 from trustjax.models.config import Config
-from trustjax.models.hyperparameters import tuned
+from trustjax.models.hyperparameters import half_life_setting
 from trustjax.models.ranking import Lists, same_order_for_all
 from trustjax.models.scorer import Both, Scorer
 from trustjax.training.run import Run
@@ -57,14 +57,7 @@ class Trending(Config):
     name: ClassVar[str] = "trending"
     tasks: ClassVar[tuple[str, ...]] = ("lists",)
 
-    half_life: float | None = tuned(
-        0.03,
-        (0.001, 0.003, 0.01, 0.1, 0.3, 1.0, np.inf),
-        "the age at which an event counts half, as a share of the time that the data spans",
-        low=1e-9,
-        high=np.inf,
-        needs_times=True,
-    )
+    half_life: float | None = half_life_setting(0.03, (0.001, 0.003, 0.01, 0.1, 0.3, 1.0, np.inf))
 
     def learn(self, data: Dataset, run: Run) -> Scorer:
         weights = decay(data, data.time, self.hparams["half_life"]) if data.timed else 1.0

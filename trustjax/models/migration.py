@@ -8,6 +8,7 @@ import numpy as np
 from trustjax.data.dataset import Dataset
 from trustjax.data.events import Events
 from trustjax.models import axes
+from trustjax.models.scorer import Both
 
 
 def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
@@ -33,6 +34,11 @@ def _data(old: dict[str, Any]) -> Dataset:
 
 
 def _scorer(old: dict[str, Any], data: Dataset) -> Any:
+    if old["type"] == "blend":
+        from trustjax.models.blend.ranker import migration as ranker  # these bring Numba with them
+        from trustjax.models.blend.rater import migration as rater
+
+        return Both(rater.from_format_1(old, data), ranker.from_format_1(old, data))
     if old["type"] == "popularity":
         chart = {"type": "chart", "scores": data.item_counts.astype(np.float64)}
         return {"type": "both", "rater": old | {"type": "biases"}, "ranker": chart}

@@ -46,11 +46,16 @@ class Vectors:
         return Vectors(solver(profiles), self.item)
 
     def extended(self, trained: Dataset, data: Dataset, changed: np.ndarray) -> "Vectors":
-        """A new item is placed among the items that its users have."""
-        user, item = grown(self.user, len(data.users)), grown(self.item, len(data.items))
+        user = grown(self.user, len(data.users))
         user[changed] = self.for_profiles(trained, data.profiles(changed).within(trained)).user
-        if (new := np.arange(len(trained.items), len(data.items))).size:
-            pairs = data.matrix()
-            theirs = pairs.T.tocsr()[new] @ (pairs @ item / np.maximum(data.user_counts, 1)[:, None])
-            item[new] = theirs / (data.item_counts[new, None] + _AS_IF_AT_ZERO)
-        return Vectors(user, item)
+        return Vectors(user, with_new_items(self.item, data))
+
+
+def with_new_items(item: np.ndarray, data: Dataset) -> np.ndarray:
+    """The item table with a row for each further item of `data`, placed among the items that its users have."""
+    new, item = np.arange(len(item), len(data.items)), grown(item, len(data.items))
+    if len(new):
+        pairs = data.matrix()
+        theirs = pairs.T.tocsr()[new] @ (pairs @ item / np.maximum(data.user_counts, 1)[:, None])
+        item[new] = theirs / (data.item_counts[new, None] + _AS_IF_AT_ZERO)
+    return item

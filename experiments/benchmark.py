@@ -1,138 +1,195 @@
-"""Runs trustjax beside its peers and beside plain JAX, and prints accuracy, time, peak memory and ratios.
+"""Fits trustjax's models beside other libraries on one split, and prints accuracy, time, peak memory and ratios.
 
-Each contender runs in a fresh process with no compilation cache. `NAME:given` refits NAME with the hyperparameters
-that it chose earlier in the run.
+A contender is a peer, or a model with any of :ratings or :lists (its task) and :given (its hyperparameters are tuned
+first, in a process that is not timed). Each fit has a fresh process, and reading the data is not timed. A cold fit
+starts with empty compilation caches, and a warm one with those that the cold fit left.
 """
 
 import json
 import sys
-import time
-from collections.abc import Callable
+import tempfile
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from absl import flags
-from measuring import measure
-from peers import PEERS
+from measuring import caches_in, measure
+from peers import LIST_PEERS, PEERS
 
 import trustjax
 from trustjax.cli import flags as shared_flags
-from trustjax.cli.inputs import choose_devices, notice, read_data, read_options
+from trustjax.cli.devices import choose_devices
+from trustjax.cli.inputs import assignments, read_data, read_options
 from trustjax.cli.main import run
-from trustjax.data.dataset import COLD_BELOW
-from trustjax.errors import require
-from trustjax.evaluation import metrics, protocol
+from trustjax.errors import notice, require_choice
+from trustjax.evaluation import protocol
+from trustjax.evaluation.folds import describe_fold
 from trustjax.evaluation.text_tables import as_text_table
-from trustjax.models.registry import config_class
+from trustjax.files import write_text
+from trustjax.models.config import Config
+from trustjax.models.registry import MODELS, config_class
 
-_CONTENDERS = "bias,popular,trustsvd,trustsvd:given,sotpsvd,dlmf,trustblend,surprise_svdpp,cmfrec,myfm,implicit_als"
-_RIVALS = (
-    ("trustsvd:given", "surprise_svdpp"),
-    ("trustsvd:given", "cmfrec"),
-    ("trustblend", "myfm"),
-    ("trustblend", "implicit_als"),
-)
+_CONTENDERS = "trustblend:ratings,myfm,trustsvd:given,cmfrec,trustblend:lists,spectral:given,implicit_als"
+
+Row = dict[str, Any]
 
 
 def define(values: flags.FlagValues) -> None:
     """The flags."""
+    own: dict[str, Any] = {"flag_values": values}
     shared_flags.data(values)
-    flags.DEFINE_string(
-        "test", None, "A file of test ratings. By default, the first of five folds.", flag_values=values
+    flags.DEFINE_string("test", None, "A test file, of the same kind as the data.", **own)
+    flags.DEFINE_enum("split", "folds", ["folds", "time"], "Without --test: a random fifth, or the newest.", **own)
+    flags.DEFINE_string("validation", None, "A file to tune on, in place of a drawn hold-out.", **own)
+    flags.DEFINE_list("contenders", _CONTENDERS, f"Models, and any of {', '.join(PEERS)}.", **own)
+    flags.DEFINE_multi_string("hparams", [], "Such as spectral.rank=128 or implicit_als.alpha=80.", **own)
+    flags.DEFINE_string("tuned", None, "A JSON file that keeps the choices of :given for later runs.", **own)
+    flags.DEFINE_enum(
+        "caches", "both", ["both", "cold", "yours"], "Fit cold and warm, only cold, or once with your caches.", **own
     )
-    flags.DEFINE_list("contenders", _CONTENDERS, "Models and peers.", flag_values=values)
-    flags.DEFINE_list("ranks", "10,80", "The ranks at which to time a step beside plain JAX.", flag_values=values)
-    flags.DEFINE_bool("search", False, "Also time a 16-point search beside separate fits.", flag_values=values)
-    flags.DEFINE_string("child", None, "Internal: the contender that this process runs, as JSON.", flag_values=values)
+    flags.DEFINE_integer("top", 10, "The length of the scored lists; 0 scores none.", lower_bound=0, **own)
+    flags.DEFINE_integer("list_users", None, "The most lists to score. By default, all.", lower_bound=1, **own)
+    flags.DEFINE_list("ranks", [], "Ranks at which to time a step beside plain JAX, such as 10,80.", **own)
+    flags.DEFINE_bool("search", False, "Also time a 16-point search beside separate fits.", **own)
+    flags.DEFINE_string("child", None, "Internal: what this process does, as JSON.", **own)
+
+
+def _held_out(path: str, data: trustjax.Dataset, values: flags.FlagValues) -> trustjax.Dataset:
+    ratings, interactions = (path, None) if data.has_ratings else (None, path)
+    return trustjax.load_test(ratings, read_options(values), interactions=interactions)
 
 
 def _split(values: flags.FlagValues) -> trustjax.Split:
     data = read_data(values)
     if values.test:
-        return trustjax.given_split(data, trustjax.load_test(values.test, read_options(values)))
-    return trustjax.k_folds(data, seed=values.seed)[0]
+        return trustjax.given_split(data, _held_out(values.test, data, values))
+    return trustjax.time_split(data) if values.split == "time" else trustjax.k_folds(data, seed=values.seed)[0]
 
 
-def _contend(name: str, hparams: dict[str, Any], values: flags.FlagValues) -> dict[str, Any]:
-    fold, row = protocol.describe_fold(_split(values), 10_000, values.seed), dict[str, Any]()
+def _task(contender: str) -> str | None:
+    name, *marks = contender.split(":")
+    if name in PEERS:
+        return "lists" if name in LIST_PEERS else "ratings"
+    return next((mark for mark in marks if mark != "given"), None)
 
-    def timed(fit: Callable[[], Any]) -> Any:
-        start = time.perf_counter()
-        result = fit()
-        row["fit_seconds"] = time.perf_counter() - start
-        return result
 
-    prediction, lists = None, {}
-    if name not in PEERS:
-        config = config_class(name).create(**hparams)
-        choose_devices(values.device)
-        outcome = protocol.fit_and_score(config, fold, 0, values.seed, top=10)
-        prediction, lists = outcome.prediction, outcome.lists
-        row |= {"fit_seconds": outcome.fit_seconds, "hparams": outcome.hparams, "phases": outcome.phases}
-    elif (result := PEERS[name](fold, timed)).ndim == 2:
-        lists = protocol.score_lists(result, fold, 10)
+def _contend(values: flags.FlagValues, contender: str, hparams: dict[str, Any], scored: bool) -> Row:
+    """One timed fit, in this process."""
+    name, task, split = contender.partition(":")[0], _task(contender), _split(values)
+    top = values.top if scored and task != "ratings" else 0
+    fold = describe_fold(split, values.list_users if top else 0, values.seed, ratings=scored or name in PEERS)
+    if name in PEERS:
+        outcome = PEERS[name](fold, top, **{key: float(value) for key, value in hparams.items()})
     else:
-        prediction = np.clip(result, *fold.split.train.scale)
-    if prediction is not None:
-        squares = (prediction - fold.split.test.rating) ** 2
-        row |= {
-            "rmse": metrics.mean(squares) ** 0.5,
-            "cold_rmse": metrics.mean(squares[fold.user_counts < COLD_BELOW]) ** 0.5,
-        }
-    if lists:
-        row |= {"ndcg@10": metrics.mean(lists["ndcg"]), "cold_ndcg@10": metrics.mean(lists["ndcg"][fold.cold_lists])}
+        config: Config = config_class(name).create(**hparams | ({"task": task} if task else {}))
+        choose_devices(values.device)
+        validation = values.validation and _held_out(values.validation, split.train, values)
+        outcome = protocol.fit_and_score(config, fold, 0, values.seed, top=top, validation=validation)
+        task = config.task_for(split.train)
+    row = {"task": task, "seconds": outcome.fit_seconds, "hparams": outcome.hparams, "phases": outcome.phases}
+    for scores in trustjax.Evaluation([fold], {name: [outcome]}, top).table().to_pylist():
+        if scores["view"] == "all":
+            row |= {
+                "rmse": scores.get("rmse"),
+                f"recall@{top}": scores.get("recall"),
+                f"ndcg@{top}": scores.get("ndcg"),
+            }
+        elif scores["view"] == "cold users":
+            row |= {"cold_rmse": scores.get("rmse"), "cold_ndcg": scores.get("ndcg")}
     return row
+
+
+def _in_child(contender: str, hparams: dict[str, Any], scored: bool, environment: dict[str, str]) -> Row:
+    process = measure([*sys.argv, f"--child={json.dumps([contender, hparams, scored])}"], environment)
+    row = json.loads(process.output.splitlines()[-1]) | {"peak_gib": process.peak_gib}
+    phases = row["phases"] | {"fit": row["seconds"]}
+    notice(f"{contender}: {', '.join(f'{phase} {seconds:.2f} s' for phase, seconds in phases.items())}")
+    return row
+
+
+def _hparams(contender: str, values: flags.FlagValues) -> dict[str, Any]:
+    name, *marks = contender.split(":")
+    entries = [(*key.partition(".")[::2], value) for key, value in assignments("hparams", values.hparams).items()]
+    hparams = {key: value for owner, key, value in entries if owner == name}
+    if "given" not in marks:
+        return hparams
+    kept = json.loads(Path(values.tuned).read_text()) if values.tuned and Path(values.tuned).exists() else {}
+    if contender not in kept:
+        notice(f"Tuning {contender}.")
+        kept[contender] = _in_child(contender, hparams, False, {})["hparams"]
+        if values.tuned:
+            write_text(values.tuned, json.dumps(kept, indent=1))
+    return kept[contender] | hparams
+
+
+def _race(contender: str, values: flags.FlagValues) -> Row:
+    """A contender's scores and times. A peer compiles nothing, so it runs once."""
+    hparams = _hparams(contender, values)
+    if contender in PEERS or values.caches == "yours":
+        row = _in_child(contender, hparams, True, {})
+        return row | {"warm_seconds": row["seconds"]}
+    with tempfile.TemporaryDirectory() as folder:
+        cold = _in_child(contender, hparams, values.caches == "cold", caches_in(folder))
+        if values.caches == "cold":
+            return cold | {"cold_seconds": cold["seconds"]}
+        warm = _in_child(contender, hparams, True, caches_in(folder))
+    return warm | {"cold_seconds": cold["seconds"], "warm_seconds": warm["seconds"]}
+
+
+def _print_race(rows: dict[str, Row], top: int) -> None:
+    names = (
+        "rmse",
+        "cold_rmse",
+        f"recall@{top}",
+        f"ndcg@{top}",
+        "cold_ndcg",
+        "cold_seconds",
+        "warm_seconds",
+        "peak_gib",
+    )
+    columns = {name: [row.get(name) for row in rows.values()] for name in names}
+    print(
+        as_text_table(pa.table({"contender": list(rows)} | {name: each for name, each in columns.items() if any(each)}))
+    )
+    for contender, row in rows.items():
+        for peer in rows.keys() & PEERS if contender not in PEERS else ():
+            if row["task"] in (rows[peer]["task"], "both"):
+                times = {cache: row[key] for cache in ("cold", "warm") if (key := f"{cache}_seconds") in row}
+                ratios = (f"{rows[peer]['seconds'] / each:.2f} {cache} ({each:.2f} s)" for cache, each in times.items())
+                print(f"{contender}, times as fast as {peer} ({rows[peer]['seconds']:.2f} s): {', '.join(ratios)}")
 
 
 def act(values: flags.FlagValues) -> None:
     """Runs every contender, or in a child process, one."""
     if values.child:
-        print(json.dumps(_contend(*json.loads(values.child), values)))  # type: ignore[call-arg]
+        print(json.dumps(_contend(values, *json.loads(values.child))))
         return
-    cold, rows = {"JAX_ENABLE_COMPILATION_CACHE": "false"}, dict[str, dict[str, Any]]()
+    for name, *marks in (contender.split(":") for contender in values.contenders if contender not in PEERS):
+        require_choice("contender", name, [*MODELS, *PEERS])
+        for mark in marks:
+            require_choice("mark", mark, ("given", *config_class(name).tasks))
+    for key in assignments("hparams", values.hparams):
+        require_choice("owner in --hparams", key.partition(".")[0], [each.split(":")[0] for each in values.contenders])
+    rows = {}
     for contender in values.contenders:
-        name, _, given = contender.partition(":")
-        require(not given or name in rows, f"{contender} must come after {name}")
         try:
-            process = measure(
-                [*sys.argv, f"--child={json.dumps([name, rows[name]['hparams'] if given else {}])}"], cold
-            )
+            rows[contender] = _race(contender, values)
         except ChildProcessError as error:
-            if name not in PEERS:
+            if contender not in PEERS:
                 raise
-            notice(f"skipped {name}: {str(error).splitlines()[-1]}")
-            continue
-        rows[contender] = row = json.loads(process.output.splitlines()[-1]) | {"peak_gib": process.peak_gib}
-        notice(
-            f"{contender}: "
-            + ", ".join(
-                f"{phase} {seconds:.1f} s"
-                for phase, seconds in (row.get("phases", {}) | {"fit": row["fit_seconds"]}).items()
-            )
-        )
-    columns = ("rmse", "cold_rmse", "ndcg@10", "cold_ndcg@10", "fit_seconds", "peak_gib")
-    print(
-        as_text_table(
-            pa.Table.from_pylist(
-                [{"contender": name, **{key: row.get(key) for key in columns}} for name, row in rows.items()]
-            )
-        )
-    )
-    for ours, peer in _RIVALS:
-        if ours in rows and peer in rows:
-            print(f"{ours} fits {rows[peer]['fit_seconds'] / rows[ours]['fit_seconds']:.2f} times as fast as {peer}")
+            notice(f"skipped {contender}: {str(error).splitlines()[-1]}")
+    _print_race(rows, values.top)
 
-    import jax
-    import steps
+    if values.ranks or values.search:
+        import jax
+        import steps
 
-    jax.config.update("jax_enable_compilation_cache", False)
-    choose_devices(values.device)
-    train = _split(values).train
-    timings = [steps.step_times(train, int(rank)) for rank in values.ranks] + (
-        [steps.search_times(train)] if values.search else []
-    )
-    print(as_text_table(pa.Table.from_pylist(timings)))
+        jax.config.update("jax_enable_compilation_cache", False)
+        choose_devices(values.device)
+        train = _split(values).train
+        timings = [steps.step_times(train, int(rank)) for rank in values.ranks]
+        timings += [steps.search_times(train)] if values.search else []
+        print(as_text_table(pa.Table.from_pylist(timings)))
 
 
 if __name__ == "__main__":

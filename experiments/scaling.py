@@ -1,144 +1,194 @@
 """Times each job, through the command line and through Python, on synthetic data of several sizes.
 
-Hyperparameters are given, so that every size does the same work: the values where tuning starts, and 40 steps.
+Hyperparameters are given, so that every size does the same work: the values where tuning starts, and 40 steps. Each
+job has a fresh process. `python` times the calls that read, fit, save, load and score in bulk, in seconds, and `serve`
+the calls for one user or item, in milliseconds. A time is followed by its ratio to that of the shape before.
 """
 
+import contextlib
 import json
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 from absl import flags
-from measuring import measure
+from measuring import Stopwatch, measure
+from shapes import SHAPES, write_files
 
 import trustjax
 from trustjax.cli.main import run
 from trustjax.errors import require_choice
+from trustjax.files import make_folder
+from trustjax.models.config import Config
 from trustjax.models.registry import MODELS, config_class
 
-_EPINIONS = {"users": 49_289, "raters": 40_163, "items": 139_738, "ratings": 664_824, "links": 487_183}
-SHAPES: dict[str, dict[str, Any]] = {
-    "tiny": {},
-    "filmtrust": {"users": 1642, "raters": 1508, "items": 2071, "ratings": 35_497, "links": 1853},
-    "epinions": _EPINIONS,
-    "epinions_x10": {name: 10 * size for name, size in _EPINIONS.items()},
-    "nightly": {"users": 200_000, "items": 300_000, "ratings": 3_000_000, "links": 2_000_000},
-    "flixster": {"users": 787_213, "raters": 147_612, "items": 48_794, "ratings": 8_200_000, "links": 11_800_000},
-}
-_JOBS = ("train", "predict", "recommend", "evaluate", "python")
+_JOBS = ("train", "predict", "recommend", "similar", "follow", "update", "evaluate", "python", "serve")
+_WITH_SAVED_MODEL = ("predict", "recommend", "similar", "follow", "update", "serve")
+_CALLS = 50
 
 
 def define(values: flags.FlagValues) -> None:
     """The flags."""
-    flags.DEFINE_list("shapes", "filmtrust,epinions,epinions_x10", f"Any of {', '.join(SHAPES)}.", flag_values=values)
-    flags.DEFINE_list("models", list(MODELS), "The models.", flag_values=values)
-    flags.DEFINE_list(
-        "jobs", list(_JOBS), "Commands to time; python times each call in one process.", flag_values=values
-    )
-    flags.DEFINE_integer("rank", 10, "The rank of the models trained by steps.", flag_values=values)
-    flags.DEFINE_integer("list_users", None, "How many users get lists. By default, all.", flag_values=values)
-    flags.DEFINE_float("tail", 1.3, "The generator's spread of degrees; higher makes larger hubs.", flag_values=values)
-    flags.DEFINE_integer("communities", 30, "The generator's communities.", flag_values=values)
-    flags.DEFINE_integer("seed", 7, "The generator's seed.", flag_values=values)
-    flags.DEFINE_string("child", None, "Internal: what this process does, as JSON.", flag_values=values)
+    own: dict[str, Any] = {"flag_values": values}
+    flags.DEFINE_list("shapes", "filmtrust,epinions,epinions_x10", f"Any of {', '.join(SHAPES)}.", **own)
+    flags.DEFINE_list("models", list(MODELS), "The models.", **own)
+    flags.DEFINE_list("jobs", list(_JOBS), "The commands to time, and python and serve.", **own)
+    flags.DEFINE_enum("kind", "ratings", ["ratings", "interactions"], "What the data holds.", **own)
+    flags.DEFINE_enum("task", None, ["ratings", "lists"], "What the models learn. By default, their own.", **own)
+    flags.DEFINE_bool("times", False, "Whether the events have times.", **own)
+    flags.DEFINE_bool("hub", False, "Add a user and an item that nearly everyone is linked to.", **own)
+    flags.DEFINE_string("keep", None, "A folder that keeps the data and the models for later runs.", **own)
+    flags.DEFINE_string("model_file", None, "Only time the job serve, on this saved model.", **own)
+    flags.DEFINE_integer("rank", 10, "The rank of the models trained by steps.", **own)
+    flags.DEFINE_integer("list_users", None, "How many users and items get lists. By default, all.", **own)
+    flags.DEFINE_float("tail", 1.3, "The generator's spread of degrees; higher makes larger hubs.", **own)
+    flags.DEFINE_integer("communities", 30, "The generator's communities.", **own)
+    flags.DEFINE_integer("seed", 7, "The generator's seed.", **own)
+    flags.DEFINE_string("child", None, "Internal: what this process does, as JSON.", **own)
 
 
-def _config(name: str, rank: int) -> Any:
-    config = config_class(name)().at_start()
-    return config.replace(steps=40, rank=rank) if "steps" in config.hparams else config
+def _config(name: str, values: flags.FlagValues) -> Config | None:
+    """The model with nothing left to tune, or None if it cannot learn the task."""
+    model, task = config_class(name), values.task or ("lists" if values.kind == "interactions" else None)
+    if task not in (None, *model.tasks):
+        return None
+    config = model(task=task).at_start()
+    return config.replace(steps=40, rank=values.rank) if {"steps", "rank"} <= config.hparams.keys() else config
 
 
-def _generate(folder: Path, shape: str, values: flags.FlagValues) -> None:
-    """Writes all but 2% of the ratings for training."""
-    data = trustjax.synthetic_data(**SHAPES[shape], tail=values.tail, communities=values.communities, seed=values.seed)
-    names, links = data.users.names, data.graph.tocoo()
-    split = trustjax.random_split(data, 0.02)
-    for file, part in (("train", split.train), ("test", split.test)):
-        columns = {"user": names.take(part.user), "item": data.items.names.take(part.item), "rating": part.rating}
-        trustjax.write_table(pa.table(columns), folder / f"{file}.csv")
-    trustjax.write_table(
-        pa.table({"truster": names.take(links.row), "trustee": names.take(links.col)}), folder / "trust.csv"
-    )
-    chosen = np.random.default_rng(0).permutation(len(names))[: values.list_users]
-    trustjax.write_table(pa.table({"user": names.take(chosen)}), folder / "users.csv")
+def _data_options(values: flags.FlagValues) -> dict[str, Any]:
+    return {name: values[name].value for name in ("kind", "times", "hub", "list_users", "tail", "communities", "seed")}
 
 
-def _python(folder: Path, name: str, values: flags.FlagValues) -> None:
-    seconds = {}
+def _seconds(call: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
+    with Stopwatch() as watch:
+        result = call(*arguments)
+    return watch.seconds, result
 
-    def timed(job: str, call: Callable[[], Any]) -> Any:
-        start = time.perf_counter()
-        result = call()
-        seconds[job] = round(time.perf_counter() - start, 3)
+
+def _python(folder: Path, name: str, values: flags.FlagValues) -> str:
+    times = {}
+
+    def timed(job: str, call: Callable[..., Any], *arguments: Any) -> Any:
+        times[job], result = _seconds(call, *arguments)
         return result
 
-    data = timed("read", lambda: trustjax.load_data(folder / "train.csv", folder / "trust.csv"))
-    model = timed("fit", lambda: trustjax.fit(_config(name, values.rank), data))
-    timed("save", lambda: model.save(folder / "python.trustjax"))
-    model, test = (
-        timed("load", lambda: trustjax.load(folder / "python.trustjax")),
-        trustjax.load_test(folder / "test.csv"),
-    )
-    timed("predict", lambda: model.predict(test.users.names.take(test.user), test.items.names.take(test.item)))
-    users = (folder / "users.csv").read_text().split()[1:]
-    timed("recommend", lambda: model.recommend(users))
-    model.recommend(users[0])
-    timed("20 single lists", lambda: [model.recommend(user) for user in users[:20]])
-    print(json.dumps(seconds))
+    data = timed("read", lambda: trustjax.load_data(trust=folder / "trust.csv", **{values.kind: folder / "train.csv"}))
+    model = timed("fit", trustjax.fit, _config(name, values), data)
+    timed("save", model.save, folder / "python.trustjax")
+    model = timed("load", trustjax.load, folder / "python.trustjax")
+    if model.rater is not None:
+        test = pyarrow.csv.read_csv(folder / "test.csv")
+        timed("predict", model.predict, test["user"], test["item"])
+    timed("recommend", model.recommend, pyarrow.csv.read_csv(folder / "users.csv")["user"])
+    return ", ".join(f"{job} {seconds:.2f}" for job, seconds in times.items())
+
+
+def _serve(path: Path) -> str:
+    """For each call that the model has: the median and the slowest after the first, and the first."""
+    model, rng = trustjax.load(path), np.random.default_rng(0)
+    data = model.data
+    users = data.users.names.take(rng.choice(np.flatnonzero(data.user_counts), _CALLS + 1)).to_pylist()
+    items = data.items.names.take(rng.choice(data.item, _CALLS + 1)).to_pylist()
+
+    def list_after_activity(user: str, item: str) -> pa.Table:
+        if data.has_ratings:
+            return model.with_activity([(user, item, data.scale[1])]).recommend(user)
+        return model.with_activity(interactions=[(user, item)]).recommend(user)
+
+    calls: dict[str, Callable[[str, str], pa.Table]] = {
+        "one list": lambda user, item: model.recommend(user),
+        "similar": lambda user, item: model.similar(item),
+        "follow": lambda user, item: model.follow(user),
+        "new activity and a list": list_after_activity,
+    }
+    lines = []
+    for job, call in calls.items():
+        with contextlib.suppress(trustjax.InputError):
+            first, *rest = (1000 * _seconds(call, *pair)[0] for pair in zip(users, items, strict=True))
+            lines.append(f"\n    {job:<24}{np.median(rest):7.2f} ms, at most {max(rest):.1f}, first {first:.0f}")
+    return "".join(lines)
 
 
 def _rmse(folder: Path) -> str:
-    from pyarrow import csv
+    predicted, test = (pyarrow.csv.read_csv(folder / name) for name in ("predicted.csv", "test.csv"))
+    return f"rmse {np.sqrt(np.mean((predicted['prediction'].to_numpy() - test['rating'].to_numpy()) ** 2)):.4f}"
 
-    errors = (
-        csv.read_csv(folder / "predicted.csv")["prediction"].to_numpy()
-        - csv.read_csv(folder / "test.csv")["rating"].to_numpy()
-    )
-    return f"rmse {np.sqrt(np.mean(errors**2)):.4f}"
+
+def _arguments(job: str, at: Path, config: Config, values: flags.FlagValues) -> list[str]:
+    """What Python runs for a job."""
+    if job in ("python", "serve"):
+        return [*sys.argv, f"--child={json.dumps([job, str(at), config.name])}"]
+    given = ",".join(f"{key}={value}" for key, value in config.hparams.items() if value is not None)
+    data = [f"--{values.kind}={at}/train.csv", f"--trust={at}/trust.csv"]
+    saved, lists = f"--model_file={_saved(at, config.name, values)}", f"--output={at}/lists.csv"
+    commands = {
+        "train": [*data, f"--model={config.name}", f"--hparams={given}", f"--output={_saved(at, config.name, values)}"],
+        "predict": [saved, f"--pairs={at}/test.csv", f"--output={at}/predicted.csv"],
+        "recommend": [saved, f"--users={at}/users.csv", lists],
+        "similar": [saved, f"--items={at}/items.csv", lists],
+        "follow": [saved, f"--users={at}/users.csv", lists],
+        "update": [saved, f"--{values.kind}={at}/test.csv", f"--output={at}/updated.trustjax"],
+        "evaluate": [
+            *(*data, f"--test={at}/test.csv", f"--models={config.name}", f"--list_users={values.list_users or 10_000}"),
+            f"--hparams={','.join(f'{config.name}.{entry}' for entry in given.split(','))}",
+        ],
+    }
+    return ["-m", "trustjax", job, *commands[job]]
+
+
+def _saved(folder: Path, name: str, values: flags.FlagValues) -> Path:
+    return folder / f"{name}-{values.task}-{values.rank}.trustjax"
+
+
+def _time_jobs(shape: str, at: Path, config: Config, values: flags.FlagValues, before: dict[Any, float]) -> None:
+    needs_model = set(values.jobs) & set(_WITH_SAVED_MODEL) and not _saved(at, config.name, values).exists()
+    for job in (job for job in _JOBS if job in values.jobs or (job == "train" and needs_model)):
+        label = f"synthetic {shape:<13}{config.name:<11}{job:<10}"
+        try:
+            done = measure(_arguments(job, at, config, values))
+        except ChildProcessError as error:
+            if job not in _WITH_SAVED_MODEL or "Traceback" in str(error):
+                raise
+            print(label, str(error).splitlines()[-1], flush=True)  # such as a list model's refusal to predict
+            continue
+        ratio = f"{done.seconds / before[config.name, job]:6.1f}x" if (config.name, job) in before else ""
+        before[config.name, job] = done.seconds
+        remark = _rmse(at) if job == "predict" else done.output.rstrip() if job in ("python", "serve") else ""
+        print(f"{label}{done.seconds:8.1f} s{ratio:7}{done.peak_gib:6.2f} GiB  {remark}", flush=True)
 
 
 def act(values: flags.FlagValues) -> None:
     """Prints a line for each shape, model and job."""
     if values.child:
-        task, folder, name = json.loads(values.child)
-        {"generate": _generate, "python": _python}[task](Path(folder), name, values)
+        job, folder, name = json.loads(values.child)
+        if job == "generate":
+            write_files(Path(folder), name, **_data_options(values))
+        else:
+            print(
+                _python(Path(folder), name, values) if job == "python" else _serve(_saved(Path(folder), name, values))
+            )
         return
+    if values.model_file:
+        print(f"{values.model_file}{_serve(values.model_file)}")
+        return
+    for kind, names, choices in (("shape", values.shapes, SHAPES), ("job", values.jobs, _JOBS)):
+        for name in names:
+            require_choice(kind, name, choices)
+    configs, before = [config for name in values.models if (config := _config(name, values))], dict[Any, float]()
     for shape in values.shapes:
-        require_choice("shape", shape, SHAPES)
-        with tempfile.TemporaryDirectory() as at:
-            measure([*sys.argv, f"--child={json.dumps(['generate', at, shape])}"])
-            data, saved = [f"--ratings={at}/train.csv", f"--trust={at}/trust.csv"], f"--model_file={at}/model"
-            for name in values.models:
-                given = ",".join(f"{name}.{key}={value}" for key, value in _config(name, values.rank).hparams.items())
-                commands = {
-                    "train": [
-                        *data,
-                        f"--model={name}",
-                        f"--hparams={given.replace(f'{name}.', '')}",
-                        f"--output={at}/model",
-                    ],
-                    "predict": [saved, f"--pairs={at}/test.csv", f"--output={at}/predicted.csv"],
-                    "recommend": [saved, f"--users={at}/users.csv", f"--output={at}/lists.csv"],
-                    "evaluate": [
-                        *data,
-                        f"--test={at}/test.csv",
-                        f"--models={name}",
-                        f"--hparams={given}",
-                        f"--list_users={values.list_users or 10_000}",
-                    ],
-                }
-                for job in values.jobs:
-                    require_choice("job", job, _JOBS)
-                    in_python = [*sys.argv, f"--child={json.dumps(['python', at, name])}"]
-                    done = measure(in_python if job == "python" else ["-m", "trustjax", job, *commands[job]])
-                    remark = _rmse(Path(at)) if job == "predict" else done.output.strip() if job == "python" else ""
-                    cost = f"{done.seconds:8.1f} s{done.peak_gib:6.2f} GiB"
-                    print(f"synthetic {shape:<13}{name:<11}{job:<10}{cost}  {remark}", flush=True)
+        with contextlib.nullcontext(values.keep) if values.keep else tempfile.TemporaryDirectory() as folder:
+            at = Path(folder, "-".join(map(str, (shape, *_data_options(values).values()))))
+            if not (at / "users.csv").exists():  # the last file to be written
+                make_folder(at)
+                measure([*sys.argv, f"--child={json.dumps(['generate', str(at), shape])}"])
+            for config in configs:
+                _time_jobs(shape, at, config, values, before)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,22 @@
 """Scores of predicted ratings and of lists. The mean of nothing is NaN."""
 
 import numpy as np
-import scipy.sparse as sp
 
+from trustjax.data.arrays import take_known
 from trustjax.data.ids import UNKNOWN
+
+RATING_SCORES = ("rmse", "rmse_sd", "mae", "coverage", "f_measure")
+LIST_SCORES = ("ndcg", "precision", "recall", "hit_rate", "catalogue_coverage", "popularity_bias")
+DISTRIBUTION_SCORES = ("median_mae", "log_loss", "calibration_gap")
+
+_LOWER_IS_BETTER = ("rmse", "mae", *DISTRIBUTION_SCORES)
+_HIGHER_IS_BETTER = ("f_measure", "ndcg", "precision", "recall", "hit_rate")
+
+
+def direction(score: str) -> int:
+    """1 if more of a score such as `ndcg@10` is better, -1 if less is, and 0 if it only describes a model."""
+    name = score.partition("@")[0]
+    return (name in _HIGHER_IS_BETTER) - (name in _LOWER_IS_BETTER)
 
 
 def mean(values: np.ndarray) -> float:
@@ -26,25 +39,16 @@ def rating_scores(errors: np.ndarray, covered: np.ndarray, scale_width: float) -
     }
 
 
-def list_scores(lists: np.ndarray, relevant: sp.csr_array, totals: np.ndarray, top: int) -> dict[str, np.ndarray]:
-    """Each user's NDCG, precision and recall at `top`. An empty list scores 0.
+def popularity_bias(lists: np.ndarray, item_counts: np.ndarray) -> np.ndarray:
+    """The mean popularity of each list's items, over that of the item in a training pair. NaN for an empty list."""
+    lengths = np.count_nonzero(lists != UNKNOWN, axis=1)
+    usual = np.average(item_counts, weights=item_counts)
+    return take_known(item_counts, lists).sum(axis=1) / np.where(lengths > 0, lengths, np.nan) / usual
 
-    Args:
-        lists: [users, at most top] items, padded with `UNKNOWN`.
-        relevant: [users, items], true for the relevant items that the model knows.
-        totals: Each user's number of relevant items, unknown ones included.
-        top: N.
-    """
-    who, place = np.nonzero(lists != UNKNOWN)
-    hits = np.zeros((len(lists), top))
-    if len(who):
-        hits[who, place] = relevant[who, lists[who, place]]
-    discounts = 1 / np.log2(np.arange(top) + 2)
-    return {
-        "ndcg": hits @ discounts / np.cumsum(discounts)[np.minimum(totals, top) - 1],
-        "precision": hits.sum(axis=1) / top,
-        "recall": hits.sum(axis=1) / totals,
-    }
+
+def catalogue_coverage(lists: np.ndarray, item_counts: np.ndarray) -> float:
+    """The share of the items taken up in training that stand in any list."""
+    return np.count_nonzero(item_counts[np.unique(lists[lists != UNKNOWN])]) / np.count_nonzero(item_counts)
 
 
 def calibration(probabilities: np.ndarray, happened: np.ndarray, bins: int = 10) -> np.ndarray:

@@ -1,189 +1,247 @@
 """What an evaluation found, and its tables."""
 
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from trustjax.data.dataset import COLD_BELOW
-from trustjax.data.splits import Split
+from trustjax.data.ids import Ids
 from trustjax.errors import require_choice
-from trustjax.evaluation import metrics
-from trustjax.evaluation.significance import paired_differences
-from trustjax.evaluation.text_tables import as_text_table
+from trustjax.evaluation import metrics, summary
+from trustjax.evaluation.folds import ALL, COLD_USERS, GROUPS, NEW_USERS, UNPOPULAR_ITEMS, Fold, Tested, View
+from trustjax.evaluation.significance import Difference, paired_differences
 from trustjax.models.scorer import Distribution
+from trustjax.models.tasks import list_scores
 
-VIEWS = ("all", "cold users", "unpopular items")
-
-
-@dataclasses.dataclass(frozen=True)
-class Fold:
-    """A split's test ratings, with what training knew about each."""
-
-    split: Split
-    user_counts: np.ndarray
-    item_counts: np.ndarray
-    trustee_counts: np.ndarray
-    list_users: np.ndarray  # test rows of the users whose lists are scored
-    cold_lists: np.ndarray
-
-    def view(self, name: str) -> np.ndarray:
-        """A mask of the test ratings in a view."""
-        masks = np.ones(len(self.user_counts), bool), self.user_counts < COLD_BELOW, self.item_counts < COLD_BELOW
-        return masks[VIEWS.index(name)]
+_PAIRED_LIST_SCORES = ("ndcg", "recall", "hit_rate", "popularity_bias")
+_DIFFERENCES = pa.schema(
+    dict.fromkeys(("score", "view", "model", "baseline"), pa.string()) | dict.fromkeys(Difference._fields, pa.float64())
+)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Outcome:
-    """One fit of one model on one fold."""
+    """One fit of one model on one fold. What the model does not give, or the fold does not score, is None.
 
-    prediction: np.ndarray
-    covered: np.ndarray
+    Attributes:
+        prediction, covered, distribution: For each of the fold's scored ratings.
+        lists: [the fold's list users, the longest length] item rows, best first, padded with `UNKNOWN`.
+        curve, metric: Rows of (step, loss, validation score), and the name of that score.
+        phases: The seconds that each phase of the fit took.
+    """
+
+    prediction: np.ndarray | None = None
+    covered: np.ndarray | None = None
     distribution: Distribution | None = None
-    lists: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    lists: np.ndarray | None = None
     fold: int = 0
     seed: int = 0
     fit_seconds: float = np.nan
     hparams: dict[str, Any] = dataclasses.field(default_factory=dict)
     curve: np.ndarray | None = None
+    metric: str = "rmse"
     phases: dict[str, float] = dataclasses.field(default_factory=dict)
 
 
-@dataclasses.dataclass(frozen=True, repr=False)
+def lengths(top: int | Sequence[int]) -> tuple[int, ...]:
+    """The distinct list lengths that one number or several name. 0 names none."""
+    return tuple(int(each) for each in dict.fromkeys(np.ravel(top)) if each)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """Each model's outcomes on the same folds and seeds. `print` shows the main tables."""
+    """Each model's outcomes on the same folds and seeds. `print` shows the main tables and the verdict.
+
+    Attributes:
+        top: The length of the scored lists, or several.
+        baseline: The model that `compare` and the report compare against.
+        controls: For each model that was also fitted on changed data, the labels of those fits by the change's name.
+        remarks: What the reader should know beyond `notes`.
+    """
 
     folds: Sequence[Fold]
     outcomes: dict[str, list[Outcome]]
-    top: int
+    top: int | Sequence[int]
+    baseline: str = "bias"
+    controls: Mapping[str, Mapping[str, str]] = dataclasses.field(default_factory=dict)
+    remarks: Sequence[str] = ()
 
-    def table(self) -> pa.Table:
-        """A row for each view and model: means over folds and seeds, and the standard deviation of RMSE."""
-        rows = []
-        for view in VIEWS:
-            for model, outcomes in self.outcomes.items():
-                scores = [self._scores(each, view) for each in outcomes if self.folds[each.fold].view(view).any()]
-                if scores:
-                    means = {
-                        name: metrics.mean(np.array([each[name] for each in scores if name in each]))
-                        for name in _SCORES
-                    }
-                    spread = np.std([each["rmse"] for each in scores], ddof=1) if len(scores) > 1 else np.nan
-                    count = sum(int(fold.view(view).sum()) for fold in self.folds)
-                    rows.append(
-                        {
-                            "view": view,
-                            "model": model,
-                            "ratings": count,
-                            "rmse": means.pop("rmse"),
-                            "rmse_sd": spread,
-                            **means,
-                        }
-                    )
-        return _without_empty_columns(rows)
+    def __repr__(self) -> str:
+        return self.text()
 
-    def _scores(self, outcome: Outcome, view: str) -> dict[str, float]:
+    def text(self, by: str | None = None) -> str:
+        """The notes, the main columns of `table(by)` and the verdict, for a terminal."""
+        return "\n\n".join(["\n".join(self.notes()), *summary.tables(self, by), "\n".join(self.verdict())]).strip()
+
+    def notes(self) -> list[str]:
+        """What was tested."""
+        return [*summary.notes(self), *self.remarks]
+
+    def verdict(self) -> list[str]:
+        """Which model wins and by how much, and whether trust helps, where that was checked."""
+        return summary.verdict(self)
+
+    @property
+    def lengths(self) -> tuple[int, ...]:
+        """The lengths of the scored lists."""
+        return lengths(self.top)
+
+    @property
+    def models(self) -> list[str]:
+        """The labels, less those of controls."""
+        controls = {label for labels in self.controls.values() for label in labels.values()}
+        return [label for label in self.outcomes if label not in controls]
+
+    @property
+    def by_time(self) -> bool:
+        """Whether every fold tests on what came after its training data."""
+        return all(fold.split.cut is not None for fold in self.folds)
+
+    def column(self, score: str, length: int | None = None) -> str:
+        """A list score's name in tables, by default at the first length: `ndcg`, or `ndcg@10` if there are several."""
+        return f"{score}@{length or self.lengths[0]}" if len(self.lengths) > 1 else score
+
+    def views(self, by: str | None = None) -> list[View]:
+        """The usual views, or users grouped by their `activity` or number of `links`."""
+        if by is None:
+            return [ALL, COLD_USERS, *([NEW_USERS] if self.by_time else []), UNPOPULAR_ITEMS]
+        require_choice("grouping", by, GROUPS)
+        return GROUPS[by]
+
+    def of_fold(self, number: int) -> "Evaluation":
+        """The evaluation of one fold alone, counted from 0."""
+        outcomes = {
+            label: [dataclasses.replace(each, fold=0) for each in outcomes if each.fold == number]
+            for label, outcomes in self.outcomes.items()
+        }
+        return dataclasses.replace(self, folds=[self.folds[number]], outcomes=outcomes)
+
+    # Scores
+
+    def table(self, by: str | None = None) -> pa.Table:
+        """A row for each of `views(by)` and each model: means over the folds and seeds that have something to score."""
+        listed = [self.column(score, length) for length in self.lengths for score in metrics.LIST_SCORES]
+        names = ["ratings", *metrics.RATING_SCORES, "lists", *listed, *metrics.DISTRIBUTION_SCORES, "fit_seconds"]
+        rows = [
+            {"view": view.name, "model": label, **scores}
+            for view in self.views(by)
+            for label in self.outcomes
+            if (scores := self._mean_scores(label, view))
+        ]
+        columns = {name: [row.get(name) for row in rows] for name in ("view", "model", *names)}
+        table = pa.table({name: pa.array(values, from_pandas=True) for name, values in columns.items()})
+        return table.select([name for name in columns if table[name].null_count < len(table)])
+
+    def _mean_scores(self, label: str, view: View) -> dict[str, float]:
+        outcomes, means = self.outcomes[label], dict[str, float]()
+        rated = [scores for each in outcomes if (scores := self._rating_scores(each, view))]
+        listed = [scores for each in outcomes if (scores := self._list_scores(each, view))]
+        for kind, found in (("ratings", rated), ("lists", listed)):
+            if found:
+                means[kind] = sum(int(view.mask(getattr(fold, kind)).sum()) for fold in self.folds)
+                means |= {name: metrics.mean(_finite([each[name] for each in found])) for name in found[0]}
+        if len(rated) > 1:
+            means["rmse_sd"] = float(np.std([each["rmse"] for each in rated], ddof=1))
+        return means and means | {"fit_seconds": float(np.mean([each.fit_seconds for each in outcomes]))}
+
+    def _rating_scores(self, outcome: Outcome, view: View) -> dict[str, float]:
         fold = self.folds[outcome.fold]
-        mask, ratings = fold.view(view), fold.split.test.rating
+        mask, ratings = view.mask(fold.ratings), fold.rated.rating
+        if outcome.prediction is None or outcome.covered is None or not mask.any():
+            return {}
         width = float(np.ptp(fold.split.train.scale)) or 1.0
         scores = metrics.rating_scores((outcome.prediction - ratings)[mask], outcome.covered[mask], width)
-        listed = {"all": np.ones(len(fold.list_users), bool), "cold users": fold.cold_lists}.get(view)
-        if listed is not None and listed.any():
-            scores |= {name: metrics.mean(values[listed]) for name, values in outcome.lists.items()}
         if outcome.distribution is not None:
             levels, probabilities = outcome.distribution
             scores["median_mae"] = metrics.mean(np.abs(outcome.distribution.quantile(0.5) - ratings)[mask])
             scores |= metrics.distribution_scores(levels, probabilities[mask], ratings[mask])
-        return scores | {"fit_seconds": outcome.fit_seconds}
+        return scores
+
+    def _list_scores(self, outcome: Outcome, view: View) -> dict[str, float]:
+        fold = self.folds[outcome.fold]
+        mask = view.mask(fold.lists)
+        if outcome.lists is None or not mask.any():
+            return {}
+        scores = {name: metrics.mean(_finite(values[mask])) for name, values in self._of_each_list[outcome].items()}
+        for length in self.lengths:
+            covered = metrics.catalogue_coverage(outcome.lists[mask, :length], fold.catalogue.item_counts)
+            scores[self.column("catalogue_coverage", length)] = covered
+        return scores
+
+    @functools.cached_property
+    def _of_each_list(self) -> dict[Outcome, dict[str, np.ndarray]]:
+        def scores(lists: np.ndarray, fold: Fold) -> Iterator[tuple[str, np.ndarray]]:
+            for length in self.lengths:
+                found = list_scores(lists[:, :length], fold.relevant, fold.totals, length)
+                found["popularity_bias"] = metrics.popularity_bias(lists[:, :length], fold.catalogue.item_counts)
+                yield from ((self.column(name, length), values) for name, values in found.items())
+
+        outcomes = [each for outcomes in self.outcomes.values() for each in outcomes]
+        return {each: dict(scores(each.lists, self.folds[each.fold])) for each in outcomes if each.lists is not None}
+
+    # Differences
+
+    def compare(
+        self, baseline: str | None = None, models: Sequence[str] | None = None, *, by: str | None = None
+    ) -> pa.Table:
+        """Each model's scores less the baseline's, with 95% intervals: paired over users, Holm-corrected.
+
+        A row names its score (RMSE, NDCG, recall, hit rate or popularity bias) and one of `views(by)`. Folds and
+        seeds are pooled. A score that the baseline lacks has no rows.
+        """
+        baseline = baseline or self.baseline
+        for label in (baseline, *(models or ())):
+            require_choice("baseline" if label == baseline else "model", label, self.outcomes)
+        labels = [*(label for label in models or self.outcomes if label != baseline), baseline]
+        listed = [self.column(score, length) for length in self.lengths for score in _PAIRED_LIST_SCORES]
+        rows = []
+        for score in ("rmse", *listed):
+            values = {label: found for label in labels if len(found := self._pooled(label, score))}
+            if baseline not in values or len(values) < 2:
+                continue
+            tested, table = self._tested["ratings" if score == "rmse" else "lists"], np.array(list(values.values()))
+            for view in self.views(by):
+                if (mask := view.mask(tested) & ~np.isnan(table).any(axis=0)).any():
+                    gaps = paired_differences(
+                        tested.user[mask], table[:-1, mask], table[-1, mask], root=score == "rmse"
+                    )
+                    rows += [
+                        (score, view.name, label, baseline, *gap) for label, gap in zip(values, gaps, strict=False)
+                    ]
+        columns = [
+            pa.array([row[at] for row in rows], each.type, from_pandas=True) for at, each in enumerate(_DIFFERENCES)
+        ]
+        return pa.table(columns, schema=_DIFFERENCES)
 
     def errors(self, model: str) -> np.ndarray:
-        """Prediction less rating, for every test rating of every outcome."""
-        return np.concatenate(
-            [each.prediction - self.folds[each.fold].split.test.rating for each in self.outcomes[model]]
-        )
+        """Prediction less rating, for every scored rating of every outcome."""
+        rated = [each for each in self.outcomes[model] if each.prediction is not None]
+        return np.concatenate([[], *(each.prediction - self.folds[each.fold].rated.rating for each in rated)])
 
-    def runs(self) -> list[Fold]:
-        """The fold of each outcome, in the order of `errors`."""
-        return [self.folds[outcome.fold] for outcome in next(iter(self.outcomes.values()))]
+    def _pooled(self, label: str, score: str) -> np.ndarray:
+        if score == "rmse":
+            return self.errors(label) ** 2
+        listed = [each for each in self.outcomes[label] if each.lists is not None]
+        return np.concatenate([[], *(self._of_each_list[each][score] for each in listed)])
 
-    def compare(self, baseline: str = "bias", models: Sequence[str] | None = None) -> pa.Table:
-        """Each model's RMSE and NDCG less the baseline's, with 95% intervals: paired over users, Holm-corrected."""
-        require_choice("baseline", baseline, self.outcomes)
-        models = [model for model in models or self.outcomes if model != baseline]
-        runs, rows = self.runs(), list[dict[str, Any]]()
+    @functools.cached_property
+    def _tested(self) -> dict[str, Tested]:
+        """The ratings and the lists in the order of `_pooled`. A user has one number in all folds."""
+        everyone = Ids.collect(*(fold.split.test.users.names for fold in self.folds))
+        numbers = [everyone.find(fold.split.test.users.names) for fold in self.folds]
 
-        def add(score: str, view: str, names: Sequence[str], users: np.ndarray, values: Sequence[np.ndarray]) -> None:
-            if names and len(users):
-                found = paired_differences(users, np.array(values[:-1]), values[-1], root=score == "rmse")
-                rows.extend(
-                    {"score": score, "view": view, "model": name, "baseline": baseline, **each._asdict()}
-                    for name, each in zip(names, found, strict=True)
-                )
+        def pooled(kind: str) -> Tested:
+            parts = [getattr(fold, kind) for fold in self.folds]
+            parts = [part._replace(user=own[part.user]) for part, own in zip(parts, numbers, strict=True)]
+            runs = [parts[each.fold] for each in next(iter(self.outcomes.values()))]
+            return Tested(*map(np.concatenate, zip(*runs, strict=True)))
 
-        users = np.concatenate([fold.split.test.user for fold in runs])
-        for view in VIEWS:
-            mask = np.concatenate([fold.view(view) for fold in runs])
-            add("rmse", view, models, users[mask], [self.errors(model)[mask] ** 2 for model in (*models, baseline)])
-        if self.outcomes[baseline][0].lists:
-            listed = [model for model in models if self.outcomes[model][0].lists]
-            users, cold = (
-                np.concatenate([fold.list_users for fold in runs]),
-                np.concatenate([fold.cold_lists for fold in runs]),
-            )
-            ndcg = [
-                np.concatenate([each.lists["ndcg"] for each in self.outcomes[model]]) for model in (*listed, baseline)
-            ]
-            add("ndcg", "all", listed, users, ndcg)
-            add("ndcg", "cold users", listed, users[cold], [values[cold] for values in ndcg])
-        return _without_empty_columns(rows)
-
-    def notes(self) -> list[str]:
-        """What was tested."""
-        tested = sum(len(fold.split.test) for fold in self.folds)
-        users, items = (
-            sum(int((getattr(fold, name) == 0).sum()) for fold in self.folds) / tested
-            for name in ("user_counts", "item_counts")
-        )
-        notes = [
-            f"{self.folds[0].split.train.name}: {tested:,} test ratings in {len(self.folds)} fold(s), all scored.",
-            f"Without any training rating: the user in {users:.1%} of them, the item in {items:.1%}.",
-            f"Cold users and unpopular items have fewer than {COLD_BELOW} training ratings.",
-        ]
-        if listed := sum(len(fold.list_users) for fold in self.folds):
-            liked = self.folds[0].split.train.liked_from
-            notes.append(
-                f"{listed:,} lists of {self.top} from all items; a test rating of {liked:.3g} or more is relevant."
-            )
-        return notes
-
-    def __repr__(self) -> str:
-        table = self.table()
-        shown = table.drop_columns(
-            [name for name in ("median_mae", "log_loss", "calibration_gap") if name in table.column_names]
-        )
-        names = [
-            f"{name}@{self.top}" if name in ("ndcg", "precision", "recall") else name for name in shown.column_names
-        ]
-        return "\n".join([*self.notes(), "", as_text_table(shown.rename_columns(names))])
+        return {kind: pooled(kind) for kind in ("ratings", "lists")}
 
 
-_SCORES = (
-    "rmse",
-    "mae",
-    "coverage",
-    "f_measure",
-    "ndcg",
-    "precision",
-    "recall",
-    "median_mae",
-    "log_loss",
-    "calibration_gap",
-    "fit_seconds",
-)
-
-
-def _without_empty_columns(rows: list[dict[str, Any]]) -> pa.Table:
-    columns = {name: pa.array([row[name] for row in rows], from_pandas=True) for name in (rows[0] if rows else ())}
-    return pa.table({name: column for name, column in columns.items() if column.null_count < len(column)})
+def _finite(values: Sequence[float] | np.ndarray) -> np.ndarray:
+    """Without the NaN that an empty list has for its popularity."""
+    return np.asarray(values)[~np.isnan(values)]

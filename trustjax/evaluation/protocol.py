@@ -1,21 +1,23 @@
 """Fitting models on splits and scoring them on what was held out."""
 
 import dataclasses
-import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from trustjax.data.arrays import pair_keys, pair_matrix, rows_or_empty, take_known
-from trustjax.data.dataset import COLD_BELOW, Dataset
-from trustjax.data.readers import read_predictions
+from trustjax.data.dataset import Dataset
+from trustjax.data.events import Links
+from trustjax.data.readers import read_outside
 from trustjax.data.splits import Split, k_folds
 from trustjax.data.tables import Source
-from trustjax.errors import require
-from trustjax.evaluation import metrics
-from trustjax.evaluation.outcomes import Evaluation, Fold, Outcome
+from trustjax.errors import notice, require, require_choice
+from trustjax.evaluation.folds import Fold, describe_fold
+from trustjax.evaluation.outcomes import Evaluation, Outcome, lengths
+from trustjax.evaluation.outside import outside_outcomes
+from trustjax.evaluation.summary import NO_GRAPH, REWIRED
+from trustjax.graph.rewiring import rewired_links
 from trustjax.models.config import Config
 from trustjax.models.fitting import fit, usable_data
 from trustjax.models.model import Model
@@ -30,45 +32,85 @@ def evaluate(
     models: Models,
     splits: Splits,
     *,
-    top: int = 10,
-    list_users: int = 10_000,
+    task: str | None = None,
+    top: int | Sequence[int] = 10,
+    list_users: int | None = 10_000,
+    validation: Dataset | None = None,
+    ignore_time: bool = False,
     outside: Mapping[str, Source] | None = None,
+    baseline: str | None = None,
+    controls: bool = False,
     seed: int = 0,
     seeds: int = 1,
     **options: Any,
 ) -> Evaluation:
-    """Fits each model, and `bias`, on each split's training side and scores every test rating.
+    """Fits each model on each split's training side, and scores every test rating and the test users' lists.
+
+    `bias` is added where ratings are scored, and `popular` where only lists are. Lists scored by time add `trending`.
 
     Args:
         models: Configs or names, or a mapping from labels to them.
-        splits: Splits from `k_folds`, `random_split`, `time_split` or `given_split`. A data set means five folds.
-        top: The length of the scored lists; 0 scores none.
-        list_users: The most users of each fold whose lists are scored, drawn from those with a relevant item.
-        outside: Tables of user, item and prediction from other programs, by label. Each pair must have been
-            predicted without its fold. A missing pair gets the value of `bias` and counts against coverage.
+        splits: From `k_folds`, `random_split`, `time_split`, `time_splits` or `given_split`. Data means five folds.
+        task: What the models learn, for those that can. With "lists", no rating is scored.
+        top: The length of the scored lists, or several lengths; 0 scores none.
+        list_users: The most users of each fold whose lists are scored, or None for all that have a relevant item.
+        validation: Pairs to tune and stop on. Those that a fold tests, or that come after its cut, are left out.
+        ignore_time: Whether the models learn as if nothing had a time. The added `trending` still sees the times.
+        outside: Other programs' results by label: tables of user, item and prediction, or for lists of user, rank
+            and item or of user, item and score. A missing rating gets the value of `bias` and counts against
+            coverage, and a missing list scores 0. Lists for several folds need the column `fold`, from 1.
+        baseline: The label that differences are taken from, in place of the added model's.
+        controls: Whether models that read trust are also fitted on a rewired graph and on none. See `trust_check`.
         seed, seeds: Each fit is repeated with `seeds` seeds, from `seed` up.
         **options: For `fit`, such as `progress`.
     """
-    require(top >= 0 and list_users >= 1 and seeds >= 1, "top must be at least 0, and list_users and seeds at least 1")
-    configs = labelled(models)
-    configs.setdefault("bias", as_config("bias"))
-    folds = [describe_fold(split, list_users if top else 0, seed) for split in as_splits(splits, seed)]
+    require(np.size(top) and np.min(top) >= 0, "top must be at least 0")
+    require((list_users is None or list_users >= 1) and seeds >= 1, "list_users and seeds must be at least 1")
+    configs, splits, length = _for_task(labelled(models), task), as_splits(splits, seed), max(lengths(top), default=0)
+    require(len(splits), "there is no split to evaluate on")
+    given = {label: read_outside(source) for label, source in (outside or {}).items()}
     for config in configs.values():
-        usable_data(config, folds[0].split.train)  # fails before any long fit
-    given = {label: read_predictions(source) for label, source in (outside or {}).items()}
-    require(not given.keys() & configs.keys(), "outside predictions need labels that no model has")
+        for split in splits:
+            usable_data(config, split.train)  # fails before any long fit
 
-    outcomes: dict[str, list[Outcome]] = {label: [] for label in configs}
-    for label, config in configs.items():
-        for each_seed in range(seed, seed + seeds):
-            for number, fold in enumerate(folds):
-                outcomes[label].append(outcome := fit_and_score(config, fold, number, each_seed, top=top, **options))
-                if options.get("progress"):
-                    print(f"{label}, fold {number + 1} of {len(folds)}: {outcome.fit_seconds:.1f} s", file=sys.stderr)
-    for label, predictions in given.items():
-        outcomes[label] = [_match(predictions, folds[each.fold], each) for each in outcomes["bias"]]
-        require(any(each.covered.any() for each in outcomes[label]), f"the predictions of {label} match no test pair")
-    return Evaluation(folds, outcomes, top)
+    rates = any(config.task_for(splits[0].train) != "lists" for config in configs.values())
+    rates = rates or any(each.kind == "prediction" for each in given.values())
+    rates = rates and task != "lists" and all(split.train.has_ratings for split in splits)
+    folds = [describe_fold(split, list_users if length else 0, seed, ratings=rates) for split in splits]
+    rates, lists = any(len(fold.rated) for fold in folds), any(len(fold.list_users) for fold in folds)
+    require(rates or length, "there is nothing to score: no rating is predicted and tested, and top is 0")
+    require(
+        rates or lists, "there is nothing to score: no rating is predicted and tested, and no test pair is relevant"
+    )
+
+    added = ["bias" if rates else "popular", *(["trending"] if lists and splits[0].cut is not None else [])]
+    timed = {"trending"} - configs.keys()
+    configs |= {name: as_config(name) for name in added if name not in configs}
+    require(not given.keys() & configs.keys(), "outside results need labels that no model has")
+    baseline = baseline or added[0]
+    require(baseline in configs | given, f"--baseline={baseline} is not among the models")
+    others = {label: outside_outcomes(each, folds, length) for label, each in given.items()}
+    validations = [_validation_for(split, validation) for split in splits]
+    variants = _controls(configs, splits[0].train) if controls else {}
+
+    outcomes: dict[str, list[Outcome]] = {
+        each: [] for label in configs for each in (label, *variants.get(label, {}).values())
+    }
+    require(len(outcomes) == len(configs) + 2 * len(variants), "a model has the label of another's control")
+    for number, fold in enumerate(folds):
+        for control, train in _graphs(fold.split.train, controls, seed):
+            for label in variants if control else configs:
+                shown = variants[label][control] if control else label
+                own = {"validation": validations[number], "ignore_time": ignore_time and label not in timed, **options}
+                for each_seed in range(seed, seed + seeds):
+                    outcome = fit_and_score(configs[label], fold, number, each_seed, top=length, train=train, **own)
+                    outcomes[shown].append(outcome)
+                    if options.get("progress"):
+                        notice(f"{shown}, fold {number + 1} of {len(folds)}: {outcome.fit_seconds:.1f} s")
+    for label, found in others.items():
+        outcomes[label] = [_like(found[each.fold], each) for each in outcomes[added[0]]]
+    remarks = _remarks(configs, splits[0].train) if lists else []
+    return Evaluation(folds, outcomes, top, baseline, variants, remarks)
 
 
 def labelled(models: Models) -> dict[str, Config]:
@@ -87,52 +129,81 @@ def as_splits(splits: Splits, seed: int) -> Sequence[Split]:
     return [splits] if isinstance(splits, Split) else splits
 
 
-def describe_fold(split: Split, most_lists: int, seed: int) -> Fold:
-    """Counts what training knows about each test rating, and draws the users whose lists are scored."""
-    train, test = split.train, split.test
-    users, items = test.rows_in(train)
-    with_relevant = np.unique(test.user[test.rating >= train.liked_from])
-    listed = np.sort(np.random.default_rng(seed).permutation(with_relevant)[:most_lists])
-    cold = take_known(train.user_counts, train.users.find(test.users.names)[listed]) < COLD_BELOW
-    counts = take_known(train.user_counts, users), take_known(train.item_counts, items)
-    return Fold(split, *counts, take_known(np.diff(train.graph.indptr), users), listed, cold)
+def _for_task(configs: dict[str, Config], task: str | None) -> dict[str, Config]:
+    """A model that cannot learn the task keeps its own, so that it can stand beside those that can."""
+    if task is None:
+        return configs
+    require_choice("task", task, ("ratings", "lists", "both"))
+    able = {label: config.replace(task=task) for label, config in configs.items() if task in config.tasks}
+    require(able or not configs, f"none of the models learns {task}")
+    return configs | able
 
 
-def fit_and_score(config: Config, fold: Fold, number: int, seed: int, *, top: int, **options: Any) -> Outcome:
-    """One model on one fold."""
+def _validation_for(split: Split, validation: Dataset | None) -> Dataset | None:
+    if validation is None:
+        return None
+    rest = (validation if split.cut is None else validation.before(split.cut)).without(split.test)
+    require(
+        len(rest), "every validation pair is also tested, or comes after the cut; a model must not be tuned on those"
+    )
+    return rest
+
+
+def _controls(configs: dict[str, Config], train: Dataset) -> dict[str, dict[str, str]]:
+    social = [label for label, config in configs.items() if config.needs_trust or config.reads_trust]
+    require(train.links is not None, "the trust check needs a trust file; give --trust")
+    require(social, "the trust check needs a model that reads trust, such as trustblend")
+    return {label: {control: f"{label} ({control})" for control in (REWIRED, NO_GRAPH)} for label in social}
+
+
+def _graphs(train: Dataset, controls: bool, seed: int) -> Iterator[tuple[str | None, Dataset]]:
+    """Only the training side's links are rewired, so none from after a cut can reach a control."""
+    yield None, train
+    if controls:
+        yield REWIRED, dataclasses.replace(train, links=rewired_links(train, seed))
+        yield NO_GRAPH, dataclasses.replace(train, links=Links.of([], []))
+
+
+def _like(outside: Outcome, baseline: Outcome) -> Outcome:
+    """An outside result as one of the baseline's runs, whose predictions fill its gaps."""
+    if outside.prediction is not None and baseline.prediction is not None:
+        filled = np.where(np.isnan(outside.prediction), baseline.prediction, outside.prediction)
+        outside = dataclasses.replace(outside, prediction=filled)
+    return dataclasses.replace(outside, fold=baseline.fold, seed=baseline.seed)
+
+
+def _remarks(configs: dict[str, Config], train: Dataset) -> list[str]:
+    raters = [
+        label for label, config in configs.items() if config.task_for(train) == "ratings" and config.name != "popular"
+    ]
+    return [f"Tuned for ratings, and not for lists: {', '.join(raters)}."] if raters else []
+
+
+def fit_and_score(
+    config: Config, fold: Fold, number: int, seed: int, *, top: int, train: Dataset | None = None, **options: Any
+) -> Outcome:
+    """One model on one fold, or on `train` in place of the fold's training side."""
     start = time.perf_counter()
-    model = fit(config, fold.split.train, seed=seed, **options)
+    model = fit(config, fold.split.train if train is None else train, seed=seed, **options)
     seconds = time.perf_counter() - start
     return dataclasses.replace(score(model, fold, top=top), fold=number, seed=seed, fit_seconds=seconds)
 
 
 def score(model: Model, fold: Fold, *, top: int) -> Outcome:
-    """A fitted model's predictions and list scores on a fold."""
-    data, test, scorer = model.data, fold.split.test, model.rater
-    users, items = test.rows_in(data)
-    if isinstance(scorer, Distributes):
-        distribution = scorer.distribution(data, users, items)
-        outcome = Outcome(distribution.mean, np.ones(len(test), bool), distribution)
-    else:
-        outcome = Outcome(*scorer.predict(data, users, items))
-    lists = {}
-    if len(fold.list_users):
-        rows, everything = data.users.find(test.users.names)[fold.list_users], np.arange(len(data.items))
-        best = model.ranker.top(data, rows, min(top, len(everything)), everything, rows_or_empty(data.seen, rows))
-        lists = score_lists(best.items, fold, top)
-    return dataclasses.replace(outcome, lists=lists, hparams=model.hparams, curve=model.curve, phases=model.seconds)
-
-
-def score_lists(lists: np.ndarray, fold: Fold, top: int) -> dict[str, np.ndarray]:
-    """The scores of lists of training rows, one for each of the fold's `list_users`."""
-    train, test = fold.split.train, fold.split.test
-    liked = test.rating >= train.liked_from
-    relevant = pair_matrix(test.user[liked], test.rows_in(train)[1][liked], (len(test.users), len(train.items)))
-    return metrics.list_scores(lists, relevant[fold.list_users], np.bincount(test.user[liked])[fold.list_users], top)
-
-
-def _match(predictions: Dataset, fold: Fold, bias: Outcome) -> Outcome:
-    keys, wanted = pair_keys(predictions.user, predictions.item), pair_keys(*fold.split.test.rows_in(predictions))
-    at = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-    covered = keys[at] == wanted
-    return Outcome(np.where(covered, predictions.rating[at], bias.prediction), covered, fold=bias.fold, seed=bias.seed)
+    """A fitted model's predictions on a fold, and its lists of at most `top` items."""
+    data, rater, found = model.data, model.rater, dict[str, Any]()
+    if len(fold.rated) and rater is not None:
+        users, items = fold.rated.rows_in(data)
+        if isinstance(rater, Distributes):
+            distribution = rater.distribution(data, users, items)
+            found = {
+                "prediction": distribution.mean,
+                "covered": np.ones(len(users), bool),
+                "distribution": distribution,
+            }
+        else:
+            found["prediction"], found["covered"] = rater.predict(data, users, items)
+    if top and len(fold.list_users):
+        everything = np.arange(len(data.items), dtype=np.int32)
+        found["lists"] = model.ranker.top(data, fold.list_rows, min(top, len(everything)), everything, fold.seen).items
+    return Outcome(**found, hparams=model.hparams, curve=model.curve, metric=model.metric, phases=model.seconds)

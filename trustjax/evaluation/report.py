@@ -1,101 +1,152 @@
 """An evaluation as one HTML page, with its tables, folds and predictions beside it."""
 
 import base64
+import dataclasses
 import importlib.resources
-import itertools
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from trustjax.data.dataset import Dataset
 from trustjax.data.writers import write_table
 from trustjax.errors import import_extra
-from trustjax.evaluation import metrics, plots, text_tables
+from trustjax.evaluation import figures, metrics, plots, summary, text_tables
+from trustjax.evaluation.folds import ALL, GROUPS
 from trustjax.evaluation.outcomes import Evaluation
-from trustjax.files import PathLike, check_writable, write_text
+from trustjax.evaluation.trust_check import control_differences
+from trustjax.files import PathLike, check_writable, make_folder, write_text
 
-FILES = ("report.html", "table.csv", "table.md", "table.tex", "differences.csv", "folds.csv", "predictions.csv")
-_FEWEST_IN_BIN = 20  # emptier bins show only noise
-_EDGES = (0, 1, 2, 5, 10, 20, 50, 100)
+FILES = (
+    *("report.html", "summary.tex", "table.csv", "table.md", "table.tex", "differences.csv"),
+    *("groups.csv", "group_differences.csv", "folds.csv", "predictions.csv"),
+)
+
+
+class _Section(NamedTuple):
+    title: str
+    tables: dict[str, pa.Table]
+    figures: list[tuple[str, Any]]
+    details: dict[str, pa.Table]
 
 
 def prepare_report(folder: PathLike) -> None:
     """Makes the folder, and fails now if a report could not be written after a long evaluation."""
     for module in ("jinja2", "matplotlib"):
         import_extra(module, "report")
-    Path(folder).mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     check_writable(Path(folder, FILES[0]))
 
 
 def write_report(
-    evaluation: Evaluation, folder: PathLike, *, baseline: str = "bias", trust_check: pa.Table | None = None
+    evaluation: Evaluation, folder: PathLike, *, baseline: str | None = None, trust_check: pa.Table | None = None
 ) -> Path:
-    """Writes `FILES` into a folder and returns the page's path. The page holds no user's id; the CSV files do."""
-    prepare_report(folder)
-    page, csv, markdown, latex, differences_csv, folds, predictions = (Path(folder, name) for name in FILES)
-    table, differences = evaluation.table(), evaluation.compare(baseline)
-    write_table(table, csv)
-    write_text(markdown, text_tables.as_markdown(table))
-    write_text(latex, text_tables.as_latex(table))
-    write_table(differences, differences_csv)
-    write_table(_folds(evaluation), folds)
-    write_table(_predictions(evaluation), predictions)
+    """Writes `FILES` into a folder and returns the page's path.
 
-    tables = {
-        "Scores": table,
-        f"Each model less {baseline}": differences,
-        "Each control less the real trust graph": trust_check,
-    }
+    Only the folds and the predictions hold users' ids, and those files are private to their owner. `baseline` and
+    the `trust_check` table are by default the evaluation's own.
+    """
+    prepare_report(folder)
+    evaluation = dataclasses.replace(evaluation, baseline=baseline or evaluation.baseline)
+    if trust_check is None and evaluation.controls:
+        trust_check = control_differences(evaluation)
+    table, differences = evaluation.table(), evaluation.compare()
+    groups, group_differences = ({by: make(by=by) for by in GROUPS} for make in (evaluation.table, evaluation.compare))
+
+    write_table(table, Path(folder, "table.csv"))
+    write_text(Path(folder, "table.md"), text_tables.as_markdown(table))
+    write_text(Path(folder, "table.tex"), text_tables.as_latex(table))
+    write_text(Path(folder, "summary.tex"), text_tables.as_latex(_headline(evaluation, table)))
+    write_table(differences, Path(folder, "differences.csv"))
+    write_table(_stacked(groups), Path(folder, "groups.csv"))
+    write_table(_stacked(group_differences), Path(folder, "group_differences.csv"))
+    write_table(_folds(evaluation), Path(folder, "folds.csv"), private=True)
+    write_table(_predictions(evaluation), Path(folder, "predictions.csv"), private=True)
+
+    def section(title: str, drawn: figures.Figures) -> _Section:
+        def own(scores: pa.Table) -> dict[str, pa.Table]:
+            return {name: part for name, part in summary.sections(evaluation, scores).items() if name.startswith(title)}
+
+        is_own = (pc.field("score") == "rmse") == (title == "Ratings")
+        details = {f"Each model less {evaluation.baseline}": differences.filter(is_own)}
+        for by, words in summary.GROUP_NAMES.items():
+            details |= {f"{name}, by {words}": part for name, part in own(groups[by]).items()}
+            details[f"Each model less {evaluation.baseline}, by {words}"] = group_differences[by].filter(is_own)
+        if title == "Ratings" and "log_loss" in table.column_names:
+            scores = table.select(["view", "model", *metrics.DISTRIBUTION_SCORES])
+            details["Predictive distributions"] = scores.drop_null()
+        return _Section(title, own(table), list(drawn), details)
+
+    sections = []
+    if "ratings" in table.column_names:
+        sections.append(section("Ratings", figures.of_ratings(evaluation, differences, groups)))
+    if "lists" in table.column_names:
+        sections.append(section("Lists", figures.of_lists(evaluation, table, differences, groups)))
+    if trust_check is not None:
+        sections.append(_Section("Does trust help?", {"Each control less the real graph": trust_check}, [], {}))
+    sections.append(_Section("Training", {}, list(figures.of_training(evaluation)), {}))
+    write_text(Path(folder, FILES[0]), _page(evaluation, _headline(evaluation, table), sections))
+    return Path(folder, FILES[0])
+
+
+def _page(evaluation: Evaluation, headline: pa.Table, sections: list[_Section]) -> str:
     template = importlib.resources.files("trustjax.evaluation").joinpath("report.html").read_text("utf-8")
-    html = (
+    return (
         import_extra("jinja2", "report")
-        .Template(template, autoescape=True)
+        .Template(template, autoescape=True, trim_blocks=True)
         .render(
-            notes=evaluation.notes(),
-            tables=[
-                (title, text_tables.cells(each), text_tables.is_text(each)) for title, each in tables.items() if each
-            ],
-            figures=[
-                (title, base64.b64encode(plots.png(figure)).decode())
-                for title, figure in _figures(evaluation, differences)
-            ],
-            hparams={
-                model: outcomes[0].hparams for model, outcomes in evaluation.outcomes.items() if outcomes[0].hparams
-            },
+            evaluation=evaluation,
+            headline=headline,
+            sections=sections,
+            text_tables=text_tables,
+            image=lambda figure: base64.b64encode(plots.png(figure)).decode(),
         )
     )
-    write_text(page, html)
-    return page
+
+
+def _headline(evaluation: Evaluation, table: pa.Table) -> pa.Table:
+    """The table that a paper prints: a row for each model, and the usual scores over all users."""
+    names = {"model": "Model", "rmse": "RMSE", "mae": "MAE"}
+    for length in sorted(evaluation.lengths):
+        for score, name in (("recall", "Recall"), ("ndcg", "NDCG")):
+            names[evaluation.column(score, length)] = f"{name}@{length}"
+    shown = [name for name in names if name in table.column_names]
+    return table.filter(pc.field("view") == ALL.name).select(shown).rename_columns([names[name] for name in shown])
+
+
+def _stacked(tables: dict[str, pa.Table]) -> pa.Table:
+    return pa.concat_tables(table.add_column(0, "by", pa.repeat(by, len(table))) for by, table in tables.items())
 
 
 def _pairs(data: Dataset, **more: Any) -> pa.Table:
-    columns = {
-        "user": data.users.names.take(data.user),
-        "item": data.items.names.take(data.item),
-        "rating": data.rating,
-    }
+    columns = {"user": data.users.names.take(data.user), "item": data.items.names.take(data.item)}
+    columns |= {"rating": pa.array(data.rating, from_pandas=True)}
     return pa.table(
         columns | {name: pa.repeat(value, len(data)) if np.isscalar(value) else value for name, value in more.items()}
     )
 
 
 def _folds(evaluation: Evaluation) -> pa.Table:
-    """Each rating with the fold in which it is tested, from 1. Fold 0 is for ratings that are only trained on."""
+    """Each pair with the fold in which it is tested, from 1. Fold 0 is for pairs that are only trained on."""
     untested = evaluation.folds[0].split.train
-    for fold in evaluation.folds:
-        untested = untested.without(fold.split.test)
-    parts = [untested, *(fold.split.test for fold in evaluation.folds)]
-    return pa.concat_tables(_pairs(part, fold=number) for number, part in enumerate(parts))
+    if not evaluation.by_time:
+        for fold in evaluation.folds:
+            untested = untested.without(fold.split.test)
+    parts = []
+    for number, part in enumerate([untested, *(fold.split.test for fold in evaluation.folds)]):
+        times = {"time": part.time} if evaluation.by_time else {}
+        parts.append(_pairs(part, fold=number, count=pa.array(part.count, mask=part.count == 0), **times))
+    table = pa.concat_tables(parts)
+    return table.select([name for name in table.column_names if table[name].null_count < len(table)])
 
 
 def _predictions(evaluation: Evaluation) -> pa.Table:
-    return pa.concat_tables(
+    parts = [
         _pairs(
-            evaluation.folds[each.fold].split.test,
-            prediction=each.prediction,
+            evaluation.folds[each.fold].rated,
+            prediction=np.float64(each.prediction),
             covered=each.covered,
             model=model,
             fold=each.fold + 1,
@@ -103,55 +154,7 @@ def _predictions(evaluation: Evaluation) -> pa.Table:
         )
         for model, outcomes in evaluation.outcomes.items()
         for each in outcomes
-    )
-
-
-def _figures(evaluation: Evaluation, differences: pa.Table) -> Iterator[tuple[str, Any]]:
-    for view in ("all", "cold users"):
-        rows = [
-            row
-            for row in differences.to_pylist()
-            if (row["score"], row["view"]) == ("rmse", view) and row.get("low") is not None
-        ]
-        if rows:
-            intervals = {row["model"]: (row["difference"], row["low"], row["high"]) for row in rows}
-            yield (
-                f"RMSE against the baseline: {view}",
-                plots.interval_plot(intervals, f"RMSE less that of {rows[0]['baseline']}"),
-            )
-
-    names = [str(low) if high == low + 1 else f"{low}–{high - 1}" for low, high in itertools.pairwise(_EDGES)] + [
-        "100+"
+        if each.prediction is not None
     ]
-    for field, label in (("user_counts", "the user's training ratings"), ("trustee_counts", "the user's trustees")):
-        group = np.digitize(np.concatenate([getattr(fold, field) for fold in evaluation.runs()]), _EDGES) - 1
-        used = np.unique(group)
-        squares = {model: evaluation.errors(model) ** 2 for model in evaluation.outcomes}
-        lines = {
-            model: ([names[at] for at in used], [metrics.mean(each[group == at]) ** 0.5 for at in used])
-            for model, each in squares.items()
-        }
-        yield f"Error by {label}", plots.line_plot(lines, label, "RMSE")
-
-    first = {model: outcomes[0] for model, outcomes in evaluation.outcomes.items()}
-    if curves := {
-        model: (each.curve[:, 0], each.curve[:, 2]) for model, each in first.items() if each.curve is not None
-    }:
-        yield "Learning curves of the chosen settings, first fold", plots.line_plot(curves, "step", "validation RMSE")
-
-    ratings, lines = evaluation.folds[0].split.test.rating, {}
-    for model, each in first.items():
-        tenths = np.array_split(np.argsort(each.prediction, kind="stable"), min(10, len(ratings)))
-        lines[model] = ([each.prediction[part].mean() for part in tenths], [ratings[part].mean() for part in tenths])
-        if each.distribution is not None:
-            levels, probabilities = each.distribution
-            nearest = metrics.nearest_level(levels, ratings)
-            by_level = {}
-            for at, level in enumerate(levels):
-                stated, observed, counts = metrics.calibration(probabilities[:, at], nearest == at).T
-                by_level[f"{level:.3g}"] = stated[counts >= _FEWEST_IN_BIN], observed[counts >= _FEWEST_IN_BIN]
-            yield (
-                f"Calibration of {model} by level, first fold",
-                plots.line_plot(by_level, "stated probability", "observed share", diagonal=True),
-            )
-    yield "Calibration of the mean, first fold", plots.line_plot(lines, "mean prediction, by tenth", "mean rating")
+    columns = ("user", "item", "rating", "prediction", "covered", "model", "fold", "seed")
+    return pa.concat_tables(parts) if parts else pa.table({name: [] for name in columns})

@@ -1,11 +1,12 @@
-"""Paired comparisons. One user's ratings are not independent, so the bootstrap draws users."""
+"""Paired comparisons. One user's ratings and lists are not independent, so the unit of sampling is the user."""
 
 from typing import NamedTuple
 
 import numpy as np
 import scipy.special
 
-_DRAWS = 1000
+LEVEL = 0.05
+_FEWEST_USERS = 6  # with fewer, even a lead for every user is no evidence at that level: 2 / 2⁵ > 0.05
 
 
 class Difference(NamedTuple):
@@ -18,37 +19,33 @@ class Difference(NamedTuple):
 
 
 def paired_differences(
-    users: np.ndarray, values: np.ndarray, baseline: np.ndarray, *, root: bool = True, seed: int = 0
+    users: np.ndarray, values: np.ndarray, baseline: np.ndarray, *, root: bool = True
 ) -> list[Difference]:
     """Compares the mean of each row of [models, observations] `values` with that of `baseline`.
 
-    With `root`, the values are squared errors and RMSEs are compared. Intervals and p-values use the bootstrap's
-    standard error, and Holm's correction for the number of rows.
+    With `root`, the values are squared errors and RMSEs are compared. Intervals and p-values use Student's t with
+    a standard error clustered by user, and Holm's correction for the number of rows.
     """
     distinct, user = np.unique(users, return_inverse=True)
-    if len(distinct) < 2:
-        return [Difference(np.nan, np.nan, np.nan, np.nan)] * len(values)
-    totals = np.column_stack([np.bincount(user, row) for row in (*values, baseline, np.ones(len(user)))])
-
-    def differences(counts: np.ndarray) -> np.ndarray:
-        sums = counts @ totals
-        scores = (sums[:-1] / sums[-1]) ** (0.5 if root else 1)
-        return scores[:-1] - scores[-1]
-
-    rng, size = np.random.default_rng(seed), len(distinct)
-    estimate = differences(np.ones(size))
-    error = np.std(
-        [differences(np.bincount(rng.integers(size, size=size), minlength=size)) for _ in range(_DRAWS)], axis=0
-    )
-    p_values, tests_left = holm(2 * scipy.special.ndtr(-np.abs(estimate) / np.maximum(error, 1e-12)))
-    margin = error * -scipy.special.ndtri(0.025 / tests_left)
+    rows, size = np.vstack([values, baseline]).astype(np.float64), len(distinct)
+    scores = rows.mean(axis=1)
+    influence = np.column_stack([np.bincount(user, row - row.mean()) for row in rows]) / len(user)
+    if root:  # the delta method
+        scores = np.sqrt(scores)
+        influence /= 2 * np.maximum(scores, 1e-12)
+    estimate = scores[:-1] - scores[-1]
+    if size < _FEWEST_USERS:
+        return [Difference(float(each), np.nan, np.nan, np.nan) for each in estimate]
+    error = np.linalg.norm(influence[:, :-1] - influence[:, -1:], axis=0) * np.sqrt(size / (size - 1))
+    p_values, tests_left = holm(2 * scipy.special.stdtr(size - 1, -np.abs(estimate) / np.maximum(error, 1e-12)))
+    margin = error * -scipy.special.stdtrit(size - 1, LEVEL / 2 / tests_left)
     return [
         Difference(*map(float, row))
         for row in zip(estimate, estimate - margin, estimate + margin, p_values, strict=True)
     ]
 
 
-def holm(p_values: np.ndarray, level: float = 0.05) -> tuple[np.ndarray, np.ndarray]:
+def holm(p_values: np.ndarray, level: float = LEVEL) -> tuple[np.ndarray, np.ndarray]:
     """Holm's adjusted p-values, and the divisor of `level` at which each was tested.
 
     Once a test fails, all later ones keep its divisor, so an interval leaves out zero just when its test passes.

@@ -5,6 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from trustjax.evaluation.metrics import direction
+
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -12,6 +14,8 @@ _LATEX = {
     "<": "$<$",
     ">": "$>$",
     "|": "$|$",
+    "[": "{[}",  # at the start of a row, these two would be read as part of the line break before it
+    "*": "{*}",
 }
 
 
@@ -28,7 +32,19 @@ def cells(table: pa.Table) -> list[list[str]]:
 
 def is_text(table: pa.Table) -> list[bool]:
     """Which columns hold text, and so align left."""
-    return [pa.types.is_string(column.type) for column in table.columns]
+    return [column.type in (pa.string(), pa.large_string()) for column in table.columns]
+
+
+def best_cells(table: pa.Table) -> set[tuple[int, int]]:
+    """The row and column of the best value of each score, as printed, in each view that has worse ones too."""
+    views = table["view"].to_pylist() if "view" in table.column_names else [None] * len(table)
+    rows, best = cells(table)[1:], set[tuple[int, int]]()
+    for column, name in enumerate(table.column_names):
+        for view in set(views) if (sign := direction(name.lower())) else ():
+            merits = {at: sign * float(row[column]) for at, row in enumerate(rows) if views[at] == view and row[column]}
+            if len(set(merits.values())) > 1:
+                best |= {(at, column) for at, merit in merits.items() if merit == max(merits.values())}
+    return best
 
 
 def as_text_table(table: pa.Table) -> str:
@@ -49,11 +65,16 @@ def as_markdown(table: pa.Table) -> str:
 
 
 def as_latex(table: pa.Table) -> str:
-    """A `tabular` that needs no package."""
+    """A `tabular` that needs no package, with the best scores in bold."""
+    best = best_cells(table)
+
+    def cell(text: str, row: int, column: int) -> str:
+        text = re.sub(r"[\\~^<>|&%$#_{}\[*]", lambda mark: _LATEX.get(mark[0], "\\" + mark[0]), text)
+        return rf"\textbf{{{text}}}" if (row, column) in best else text
+
     header, *rows = (
-        " & ".join(re.sub(r"[\\~^<>|&%$#_{}]", lambda mark: _LATEX.get(mark[0], "\\" + mark[0]), cell) for cell in row)
-        + r" \\"
-        for row in cells(table)
+        " & ".join(cell(text, row, column) for column, text in enumerate(texts)) + r" \\"
+        for row, texts in enumerate(cells(table), start=-1)
     )
     columns = "".join("l" if left else "r" for left in is_text(table))
     return "\n".join(

@@ -4,17 +4,52 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.arrays import pair_keys
+from trustjax.data.dataset import Dataset
+from trustjax.data.events import Links, take
+
+_ROUNDS = 20  # leaves about as many links in place as chance does
+_PERIODS = 10
 
 
-def rewire(trust: sp.csr_array, seed: int = 0, rounds: int = 20) -> sp.csr_array:
+def rewire(trust: sp.csr_array, seed: int = 0) -> sp.csr_array:
     """Swaps trustees between random pairs of links. All degrees stay, and no self-link or repeat arises."""
-    links = trust.tocoo(copy=True)
-    rng, half = np.random.default_rng(seed), links.nnz // 2
-    for _ in range(rounds):
-        pairs = rng.permutation(links.nnz)[: 2 * half].reshape(2, half)
-        rows, columns = links.row[pairs], links.col[pairs[::-1]]
-        keys = np.concatenate([pair_keys(rows, columns).ravel(), pair_keys(links.row, links.col)])
-        _, group, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-        allowed = ((sizes[group[: 2 * half]] == 1).reshape(2, half) & (rows != columns)).all(axis=0)
-        links.col[pairs[:, allowed]] = columns[:, allowed]
-    return sp.csr_array((links.data, (links.row, links.col)), shape=trust.shape)
+    links = trust.tocoo()
+    trustees = _swapped(links.row, links.col, np.zeros(links.nnz), False, np.random.default_rng(seed))
+    return sp.csr_array((links.data, (links.row, trustees)), shape=trust.shape)
+
+
+def rewired_links(data: Dataset, seed: int = 0) -> Links:
+    """`rewire` for all that a data set knows about its links.
+
+    A link keeps its truster, weight and time. It swaps only with one of the same sign from the same tenth of the
+    history, so that an early link cannot tell who will be trusted later. Mutual graphs stay mutual.
+    """
+    rng, signed = np.random.default_rng(seed), data.graph - data.distrust
+    undirected = not (signed != signed.T).nnz
+    links = (data.links or Links.of([], [])).merged()
+    links = take(links, (links.weight != 0) & ((links.truster < links.trustee) | (not undirected)))
+    flipped = undirected & (rng.random(len(links.weight)) < 0.5)
+    trusters, trustees = np.where(flipped, [links.trustee, links.truster], [links.truster, links.trustee])
+    group = (links.weight > 0).astype(int)
+    if links.time is not None:
+        group += 2 * (np.searchsorted(np.sort(links.time), links.time) * _PERIODS // max(len(group), 1))
+    trustees = _swapped(trusters, trustees, group, undirected, rng)
+    return Links.of(trusters, trustees, links.weight, links.time, undirected=undirected)
+
+
+def _swapped(
+    trusters: np.ndarray, trustees: np.ndarray, group: np.ndarray, undirected: bool, rng: np.random.Generator
+) -> np.ndarray:
+    def keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return pair_keys(*(np.sort([first, second], axis=0) if undirected else (first, second))).ravel()
+
+    trustees, half = trustees.copy(), len(trustees) // 2
+    for _ in range(_ROUNDS):
+        pairs = np.argsort(group + rng.random(len(group)))[: 2 * half].reshape(half, 2).T
+        rows, columns = trusters[pairs], trustees[pairs[::-1]]
+        together = np.concatenate([keys(rows, columns), keys(trusters, trustees)])
+        _, key, sizes = np.unique(together, return_inverse=True, return_counts=True)
+        is_new = (sizes[key[: 2 * half]] == 1).reshape(2, half)
+        allowed = (is_new & (rows != columns)).all(axis=0) & (group[pairs[0]] == group[pairs[1]])
+        trustees[pairs[:, allowed]] = columns[:, allowed]
+    return trustees

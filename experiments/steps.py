@@ -1,16 +1,16 @@
 """Speed inside one process: an optimiser step beside plain JAX, and a search beside separate fits."""
 
-import time
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from measuring import Stopwatch
 
 import trustjax
 from trustjax.losses import Batch, Params, Weights, l2, trust_svd
-from trustjax.training import loop
+from trustjax.training.descent import advance
 
 
 def plain_loss(params: Params, batch: Batch, weights: Weights) -> jax.Array:
@@ -27,21 +27,21 @@ def plain_loss(params: Params, batch: Batch, weights: Weights) -> jax.Array:
 
 
 def _seconds(work: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:
-    start = time.perf_counter()
-    result = jax.block_until_ready(work(*arguments, **options))
-    return time.perf_counter() - start, result
+    with Stopwatch() as watch:
+        result = jax.block_until_ready(work(*arguments, **options))
+    return watch.seconds, result
 
 
 def step_times(data: trustjax.Dataset, rank: int) -> dict[str, Any]:
     """The median time of a whole Adam step. The two versions take turns, so that noise hits both."""
     config = trustjax.TrustSVD(rank=rank)
     params, batch, weights = config.problem(data)
-    batch, objectives = jax.device_put(batch), [config.objective(), config.objective()._replace(loss=plain_loss)]
-    states = [jax.tree.map(jnp.array, (params, each.direction.init(params))) for each in objectives]
+    batch, descents = jax.device_put(batch), [config.descent(), config.descent()._replace(loss=plain_loss)]
+    states = [jax.tree.map(jnp.array, each.first_state(params)) for each in descents]
     times, losses = np.zeros((6, 2)), [0.0, 0.0]
     for turn, at in np.ndindex(times.shape):
         times[turn, at], (states[at], _, losses[at]) = _seconds(
-            loop.advance, objectives[at], None, False, states[at], batch, weights, 0.1, 0, 5, 5
+            advance, descents[at], None, False, states[at], batch, weights, 0.1, 0, 5, 5
         )
     np.testing.assert_allclose(losses[0], losses[1], rtol=1e-2)
     ours, plain = 200 * np.median(times[1:], axis=0)

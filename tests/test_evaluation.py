@@ -159,7 +159,9 @@ def test_the_report_and_outside_predictions(small, tmp_path):
         return list(csv.DictReader((tmp_path / "out" / name).read_text().splitlines()))
 
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == sorted(report.FILES)
-    assert page.count("data:image/png") == 16
+    titles = re.findall(r'<img alt="([^"]+)" src="data:image/png', page)
+    for words in ("RMSE against", "RMSE by", "Calibration of blend", "NDCG@10 by", "Hit rate", "Catalogue", "Learning"):
+        assert any(title.startswith(words) for title in titles)
     assert page.index(evaluation.verdict()[0][:8]) < page.index("<table")
     assert "<script" not in page
     assert "http" not in page.replace("base64,", "\n#").split("\n#")[0]
@@ -207,11 +209,10 @@ def test_the_baseline_suits_what_is_scored(small, clicks):
         evaluation = trustjax.evaluate(model, trustjax.random_split(data), **options)
         return list(evaluation.outcomes), evaluation.baseline, "rmse" in evaluation.table().column_names
 
-    spectral = trustjax.Spectral(rank=8).at_start()
     assert labels("moletrust", small) == (["moletrust", "bias"], "bias", True)
-    assert labels(spectral, small) == labels(spectral, clicks) == (["spectral", "popular"], "popular", False)
-    assert labels(["moletrust", spectral], small, task="lists") == (
-        ["moletrust", "spectral", "popular"],
+    assert labels("trending", small) == labels("trending", clicks) == (["trending", "popular"], "popular", False)
+    assert labels(["moletrust", "trending"], small, task="lists") == (
+        ["moletrust", "trending", "popular"],
         "popular",
         False,
     )
@@ -219,18 +220,18 @@ def test_the_baseline_suits_what_is_scored(small, clicks):
 
 def test_rating_and_list_models_stand_side_by_side_on_both_kinds_of_data(small):
     data = trustjax.load_data(triples(small)[::2], interactions=names(small)[1::2])
-    evaluation = trustjax.evaluate(["user_cf", trustjax.Spectral(rank=8).at_start()], trustjax.k_folds(data, 2))
+    evaluation = trustjax.evaluate(["user_cf", "trending"], trustjax.k_folds(data, 2))
     rows = rows_of(evaluation.table())
-    assert [rows[model]["ratings"] for model in ("user_cf", "spectral", "bias")] == [
+    assert [rows[model]["ratings"] for model in ("user_cf", "trending", "bias")] == [
         len(small) / 2,
         None,
         len(small) / 2,
     ]
-    assert rows["spectral"]["ndcg"] > rows["bias"]["ndcg"]
+    assert rows["trending"]["ndcg"] > rows["bias"]["ndcg"]
     compared = {(row["score"], row["model"]) for row in evaluation.compare().to_pylist()}
-    assert {("rmse", "user_cf"), ("recall", "spectral"), ("hit_rate", "user_cf")} <= compared
-    assert ("rmse", "spectral") not in compared
-    assert evaluation.verdict()[1].startswith("Lists: spectral wins")
+    assert {("rmse", "user_cf"), ("recall", "trending"), ("hit_rate", "user_cf")} <= compared
+    assert ("rmse", "trending") not in compared
+    assert evaluation.verdict()[1].startswith("Lists: trending wins")
 
 
 def test_no_model_is_tuned_on_what_is_tested(clicks, fits):
@@ -262,7 +263,8 @@ def test_folds_with_nothing_to_score_are_left_out(ratings, interactions, folds, 
     assert row.get("ratings", 0) == len(ratings or ())
     assert 0 <= row["ndcg"] <= 1
     assert "wins" not in repr(evaluation)
-    assert not re.search(r"\bnan\b", repr(evaluation) + trustjax.write_report(evaluation, tmp_path).read_text()[:3000])
+    page = re.sub(r'base64,[^"]*', "", trustjax.write_report(evaluation, tmp_path).read_text())
+    assert not re.search(r"\bnan\b", repr(evaluation) + page)
 
 
 def test_a_test_without_a_relevant_item(tiny, tmp_path):
@@ -271,7 +273,7 @@ def test_a_test_without_a_relevant_item(tiny, tmp_path):
     assert "ndcg" not in evaluation.table().column_names
     assert "No list is scored" in trustjax.write_report(evaluation, tmp_path).read_text()
     with pytest.raises(trustjax.InputError, match="nothing to score"):
-        trustjax.evaluate("spectral", split)
+        trustjax.evaluate("trending", split)
 
 
 # Time
@@ -356,7 +358,8 @@ def test_outside_lists_are_never_taken_for_ratings(small):
     first = [row[:3] for row in listed if row[3] == 1]
     for source, used, complaint in (
         (columns("user rank item", first), splits, "needs a column named fold"),
-        (first, splits[0], "name its columns"),
+        ([(user, rank, int(item[1:])) for user, rank, item in first], splits[0], "name its columns"),
+        ([(user, item, 438) for user, item in names(splits[0].test)], splits[0], "far from ratings"),
         (columns("user item score", triples(splits[0].test)), splits[0], "only test pairs"),
         (columns("user rank item", [(user, 1, item) for user, _, item in first]), splits[0], "same rank"),
     ):

@@ -65,16 +65,14 @@ def merged(data: Dataset, new: Dataset) -> Dataset:
     return dataclasses.replace(data, users=users, items=items, events=events, links=links, declared_scale=scale)
 
 
-def merged_profiles(data: Dataset, new: Dataset, names: pa.Array) -> Profiles:
-    """The profiles in `data` of some users of `new`, with their new rows. `data` must know those rows' other ends."""
-    own, theirs = data.profiles(data.users.find(names)), new.users.find(names)
-    added = new.profiles(theirs).pairs.events
+def merged_profiles(own: Profiles, names: pa.Array, data: Dataset, new: Dataset) -> Profiles:
+    """The profiles in `data` of the users `names`, with their `new` rows. `data` must know those rows' other ends."""
+    added = new.profiles(new.users.find(names)).pairs.events
     added = dataclasses.replace(added, item=data.items.find(new.items.names)[added.item])
     own = own._replace(pairs=dataclasses.replace(own.pairs, events=joined(own.pairs.events, added)))
     if new.links is None:
         return own
-    position, row = np.full(len(new.users), UNKNOWN), data.users.find(new.users.names)
-    position[theirs] = np.arange(len(names))
+    position, row = Ids(names).find(new.users.names), data.users.find(new.users.names)
     truster, trustee, weight, _ = vars(new.links.merged()).values()
     given = position[truster], row[trustee]
     return own._replace(

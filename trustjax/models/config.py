@@ -34,6 +34,7 @@ class Config:
     trials: int | None = setting(
         None, "settings that tuning may try; by default 30, fewer on large data", kind=int, low=1
     )
+    defend: bool = setting(False, "bound what accounts that no real user trusts can do together")
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

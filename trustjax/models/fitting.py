@@ -7,12 +7,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trustjax.data.dataset import Dataset
+from trustjax.data.ids import UNKNOWN, as_ids
 from trustjax.data.splits import Split, given_split
 from trustjax.errors import require
 from trustjax.files import PathLike, check_writable
-from trustjax.models.activity import Fitted
+from trustjax.graph.defence import Defence, defend
 from trustjax.models.biases import Bias
 from trustjax.models.config import Config
+from trustjax.models.fitted import Fitted, counted
 from trustjax.models.hyperparameters import search_space
 from trustjax.models.model import Model
 from trustjax.models.registry import as_config
@@ -31,6 +33,7 @@ def fit(
     task: str | None = None,
     validation: Dataset | None = None,
     ignore_time: bool = False,
+    anchors: Any = None,
     grid: Grid | None = None,
     seed: int = 0,
     progress: bool = False,
@@ -48,6 +51,7 @@ def fit(
         task: `ratings` or `lists`: what is learned and tuned. By default, ratings where model and data have them.
         validation: Pairs to choose on, from `load_test`, in place of a part of `data`. They are never trained on.
         ignore_time: Whether to fit as if nothing had a time.
+        anchors: The ids of users known to be real, from whom trust flows when the model is to `defend` itself.
         grid: Values to try for some hyperparameters, in every combination, in place of the built-in search.
             `Model.trials` holds the results.
         seed: On a CPU, the same seed gives the same model.
@@ -70,7 +74,9 @@ def fit(
     require(seed >= 0, "the seed must not be negative")
     if output is not None:
         check_writable(output)
-    run = Run(seed, progress, validation=validation)
+    run = Run(seed, progress, validation=validation, notes=_notes_on_time(data, validation))
+    whole, defence = data, _defence(config, data, anchors, run)
+    data = counted(whole, defence)
 
     def identity() -> str:
         digests = " ".join(each.fingerprint for each in (data, validation) if each is not None)
@@ -88,8 +94,8 @@ def fit(
         config, trials = _choose(config, data, grid or {}, run)
         scorer = config.learn(data, run)
     curve = trials[0].curve if trials else None
-    notes = (*_notes_on_time(data, validation), *run.notes)
-    model = Model(config.name, config.hparams, Fitted(data, scorer), run.scores, curve, trials, run.seconds, notes)
+    fitted = Fitted(whole, scorer, defence)
+    model = Model(config.name, config.hparams, fitted, run.scores, curve, trials, run.seconds, run.notes)
     if output is not None:
         model.save(output)
     if run.checkpoints:
@@ -106,7 +112,18 @@ def usable_data(config: Config, data: Dataset) -> Dataset:
         data.trust is not None or not config.needs_trust,
         f"{config.name} needs a trust file; give --trust, or choose a model such as trustblend or svdpp",
     )
-    return data if config.needs_trust or config.reads_trust else data.with_trust(None)
+    return data if config.needs_trust or config.reads_trust or config.defend else data.with_trust(None)
+
+
+def _defence(config: Config, data: Dataset, anchors: Any, run: Run) -> Defence | None:
+    if not config.defend or (data.links is None and anchors is None):
+        return None
+    rows = None if anchors is None else data.users.find(as_ids(anchors))
+    require(rows is None or (rows != UNKNOWN).any(), "the data has none of the anchors")
+    with run.phase("standing"):
+        defence, note = defend(data, None if rows is None else rows[rows != UNKNOWN])
+    run.notes.append(note)
+    return defence
 
 
 def _notes_on_time(data: Dataset, validation: Dataset | None) -> list[str]:

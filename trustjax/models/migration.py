@@ -15,7 +15,11 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     """The content that today's format would hold."""
     data, hparams = _data(old["data"]), old["hparams"]
     axes.check(data, {})
-    hparams = {"task": "both" if old["scorer"]["type"] == "blend" else "ratings", "trials": None} | hparams
+    hparams = {
+        "task": "both" if old["scorer"]["type"] == "blend" else "ratings",
+        "trials": None,
+        "defend": False,
+    } | hparams
     if old["scorer"]["type"] == "tables":
         hparams |= {"stopping": "validation", "half_life": math.inf}
     fitted = {"data": data, "scorer": _scorer(old["scorer"], data)}

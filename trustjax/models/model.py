@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from trustjax.data.arrays import pair_matrix, rows_or_empty, take_known
+from trustjax.data.arrays import pair_matrix, rows_or_empty
 from trustjax.data.dataset import Dataset
 from trustjax.data.ids import UNKNOWN, Ids, as_ids
 from trustjax.data.merging import read_activity
@@ -16,8 +16,8 @@ from trustjax.data.tables import Source
 from trustjax.errors import InputError, require, require_choice
 from trustjax.files import PathLike
 from trustjax.models import axes, storage
-from trustjax.models.activity import Fitted, Group
 from trustjax.models.config import Config
+from trustjax.models.fitted import Fitted, Rated
 from trustjax.models.ranking import Lists
 from trustjax.models.registry import config_class
 from trustjax.models.scorer import (
@@ -98,7 +98,7 @@ class Model:
 
     def predict(self, users: Any, items: Any) -> np.ndarray:
         """The predicted rating of each pair. A single user or item pairs with each of the other."""
-        return self.predict_table(users, items)["prediction"].to_numpy().copy()
+        return self._rated(*_paired(users, items)).rating
 
     def predict_table(self, users: Any, items: Any) -> pa.Table:
         """`predict` as a table of user, item, prediction and fallback.
@@ -106,30 +106,18 @@ class Model:
         A fallback is a pair whose user or item is unknown, or that the model's own rule cannot predict. A model with
         a distribution adds the median, and the ends `low` and `high` of an interval that holds at least 80%.
         """
-        (users, items), data, parts = _paired(users, items), self.fitted.data, []
-        all_items = data.items.find(items)
-        for group in self.fitted.groups(users):
-            rater, pairs, more = self._rater(group), (group.rows, all_items[group.positions]), {}
-            if isinstance(rater, Distributes):
-                distribution = rater.distribution(data, *pairs)
-                rating, covered = distribution.mean, True
-                quantiles = {"median": 0.5, "low": 0.1, "high": 0.9}
-                more = {name: distribution.quantile(share) for name, share in quantiles.items()}
-            else:
-                rating, covered = rater.predict(data, *pairs)  # type: ignore[assignment]
-            known = group.active & (take_known(data.rated.item_counts, pairs[1]) > 0)
-            parts.append((group.positions, {"prediction": rating, "fallback": ~(known & covered), **more}))
-        return _in_order(parts).add_column(0, "item", items).add_column(0, "user", users)
+        users, items = _paired(users, items)
+        found, more = self._rated(users, items), {}
+        if found.distribution is not None:
+            quantiles = {"median": 0.5, "low": 0.1, "high": 0.9}
+            more = {name: found.distribution.quantile(share) for name, share in quantiles.items()}
+        fallback = ~(found.known & found.covered)
+        return pa.table({"user": users, "item": items, "prediction": found.rating, "fallback": fallback, **more})
 
     def distribution(self, users: Any, items: Any) -> Distribution:
         """The probability of each rating level for each pair."""
-        (users, items), data, found, order = _paired(users, items), self.fitted.data, [], []
-        for group in self.fitted.groups(users):
-            rater = self._able(self._rater(group), Distributes, "gives no distribution; only trustblend can do this")
-            found.append(rater.distribution(data, group.rows, data.items.find(items)[group.positions]))
-            order.append(group.positions)
-        shares = np.concatenate([each.probabilities for each in found])
-        return Distribution(found[0].levels, shares[np.argsort(np.concatenate(order))])
+        found = self._rated(*_paired(users, items)).distribution
+        return self._able(found, Distribution, "gives no distribution; only trustblend can do this")
 
     # Lists
 
@@ -151,7 +139,7 @@ class Model:
             exclude: Further (user, item) pairs to leave out, in any form that `load_data` takes.
             explain: Whether to add the trusted people and own items that contributed most to each score.
         """
-        data, names, parts = self.fitted.data, self._asked("users", users, top), []
+        data, names, parts = self.fitted.counted, self._asked("users", users, top), []
         candidates = data.all_items
         if items is not None:
             candidates = np.setdiff1d(data.items.find(as_ids(items)), [UNKNOWN]).astype(np.int32)
@@ -181,7 +169,7 @@ class Model:
 
     def similar(self, items: Any = None, top: int = 10) -> pa.Table:
         """The items most like each of `items` (by default, all), as a table of item, rank, similar and score."""
-        data, names = self.fitted.data, self._asked("items", items, top)
+        data, names = self.fitted.counted, self._asked("items", items, top)
         comparer = self._able(ranker_of(self.fitted.scorer), Compares, "cannot say which items are alike")
         rows = data.items.find(names)
         require((rows != UNKNOWN).any(), f"the model does not know the item {names[0].as_py()!r}")
@@ -194,7 +182,9 @@ class Model:
         Where the model's score has that form, it is the dot product of a user's and an item's vector.
         """
         require_choice("kind of embedding", of, ("users", "items"))
-        table = self._able(self.ranker, Embeds, "has no embeddings").embeddings(self.data)[of == "items"]
+        table = self._able(self.ranker, Embeds, "has no embeddings").embeddings(self.fitted.whole.counted)[
+            of == "items"
+        ]
         vectors = pa.FixedSizeListArray.from_arrays(np.ravel(table).astype(np.float32), table.shape[1])
         return pa.table({of.removesuffix("s"): getattr(self.data, of).names, "vector": vectors})
 
@@ -228,8 +218,9 @@ class Model:
         # An item that only they had would still give them away.
         rest_items = np.bincount(rest.events.item, minlength=len(data.items)) > 0
         rest = rest.with_only(np.ones(len(rest.users), bool), rest_items)
-        scorer = axes.with_only(self.scorer, {"users": kept, "items": rest_items})
-        return dataclasses.replace(self, fitted=Fitted(rest, scorer))
+        whole, masks = self.fitted.whole, {"users": kept, "items": rest_items}
+        defence = whole.defence and axes.with_only(whole.defence, masks)
+        return dataclasses.replace(self, fitted=Fitted(rest, axes.with_only(whole.scorer, masks), defence))
 
     def save(self, path: PathLike) -> None:
         """Writes the model, atomically and for its owner's eyes only: it holds the users' ids, events and links."""
@@ -241,9 +232,11 @@ class Model:
         require(len(names), f"no {kind} were given")
         return names
 
-    def _rater(self, group: Group) -> Rates:
-        cause = "with the task lists" if self.fitted.data.has_ratings else "from interactions alone"
-        return self._able(rater_of(group.scorer), Rates, f"learned {cause}, so it predicts no ratings; use recommend")
+    def _rated(self, users: pa.Array, items: pa.Array) -> Rated:
+        data = self.fitted.data
+        cause = "with the task lists" if data.has_ratings else "from interactions alone"
+        self._able(rater_of(self.fitted.scorer), Rates, f"learned {cause}, so it predicts no ratings; use recommend")
+        return self.fitted.rate(users, data.items.find(items))
 
     def _able(self, part: object, ability: Any, complaint: str) -> Any:
         if not isinstance(part, ability):

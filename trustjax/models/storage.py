@@ -17,7 +17,7 @@ from trustjax.data.ids import TEXT, Ids
 from trustjax.errors import InputError, require
 from trustjax.files import PathLike, replacing
 from trustjax.models import axes
-from trustjax.models.activity import Fitted
+from trustjax.models.fitted import Fitted
 from trustjax.models.registry import SCORERS
 
 FORMAT = 2

@@ -148,6 +148,16 @@ def test_the_trust_check_tells_a_real_graph_from_a_meaningless_one(planted):
     assert "trust helps" not in repr(meaningless).lower()
 
 
+def test_the_trust_check_on_interactions(planted, tmp_path):
+    train = trustjax.load_data(interactions=names(planted.train), trust=links(planted.train))
+    split = trustjax.given_split(train, trustjax.load_test(interactions=names(planted.test)))
+    check = trustjax.trust_check(trustjax.Spectral(rank=16).at_start(), split)
+    assert check.differences["verdict"].to_pylist() == ["trust helps"] * 4
+    page = trustjax.write_report(check.evaluation, tmp_path).read_text()
+    assert page.index("Lists: spectral wins") < page.index("Trust helps spectral") < page.index("<table")
+    assert "NDCG@10 against the real graph" in page
+
+
 def test_the_report_and_outside_predictions(small, tmp_path):
     folds, label = trustjax.k_folds(small, 2), "=<script>$x_1$&"
     oracle = [(user, item, rating + 0.5) for user, item, rating in triples(small)[:2000]]
@@ -196,7 +206,7 @@ def test_groups_part_the_users(held_out):
     counts = collections.Counter(user for user, _ in names(held_out.train))
     tested = [(user, item) for user, item in names(held_out.test) if 5 <= counts[user] < 10]
     expected = plain_scores(recommended("popular", held_out, 10), tested, 10)
-    assert rows_of(evaluation.table("activity"), "5-9")["popular"]["ndcg"] == pytest.approx(expected["ndcg"])
+    assert rows_of(evaluation.table("activity"), "5 to 9")["popular"]["ndcg"] == pytest.approx(expected["ndcg"])
     for by in ("activity", "links"):
         assert sum(evaluation.table(by)["lists"].to_pylist()) == len({user for user, _ in names(held_out.test)})
     trusters = {user for user, _, _ in links(held_out.train)}
@@ -300,6 +310,7 @@ def test_rolling_cut_offs(dated, fits, tmp_path):
 def test_the_result_says_when_links_could_not_be_cut(dated):
     split = trustjax.time_split(dated.with_trust(dated.graph))
     assert "could not be cut" in repr(trustjax.evaluate("bias", split, top=0))
+    assert "could not be cut" in trustjax.trust_check("moletrust", split, top=0).evaluation.verdict()[-1]
     assert "cut" not in repr(trustjax.evaluate("bias", trustjax.random_split(dated), top=0))
 
 

@@ -53,7 +53,7 @@ def of_lists(evaluation: Evaluation, table: pa.Table, differences: pa.Table, gro
             lines = {model: (list(map(str, lengths)), [each[model] for each in by_length]) for model in by_length[0]}
             yield f"{words} by the list's length", plots.line_plot(lines, "length", words.lower(), labels=models)
         else:
-            yield from _intervals(differences, name, f"{words}@{length}", ALL.name)
+            yield from _intervals(differences, name, f"{words}@{length}", ALL.name, evaluation.baseline)
     ndcg = scores("ndcg")
     for name, title, axis in (
         ("catalogue_coverage", "Catalogue coverage", "the share of items in any list"),
@@ -61,6 +61,13 @@ def of_lists(evaluation: Evaluation, table: pa.Table, differences: pa.Table, gro
     ):
         points = {model: (value, ndcg[model]) for model, value in scores(name).items()}
         yield f"{title} and accuracy", plots.scatter_plot(points, axis, f"NDCG@{length}", models)
+
+
+def of_controls(evaluation: Evaluation, differences: pa.Table) -> Figures:
+    """Each control against the real graph."""
+    for score, name in summary.main_scores(evaluation).items():
+        for view in (ALL, COLD_USERS):
+            yield from _intervals(differences, score, name, view.name, "the real graph")
 
 
 def of_training(evaluation: Evaluation) -> Figures:
@@ -75,29 +82,32 @@ def of_training(evaluation: Evaluation) -> Figures:
 
 def _of_score(evaluation: Evaluation, differences: pa.Table, groups: Mapping[str, pa.Table], score: str) -> Figures:
     name, models = summary.main_scores(evaluation)[score], evaluation.models
+    counted = "ratings" if score == "rmse" else "lists"
     for view in (ALL, COLD_USERS, NEW_USERS):
-        yield from _intervals(differences, score, name, view.name)
+        yield from _intervals(differences, score, name, view.name, evaluation.baseline)
     for by, table in groups.items():
-        found = {
-            view.name: each for view in evaluation.views(by) if (each := summary.scores_of(table, score, view.name))
-        }
-        if len(found) > 1:
-            lines = {model: (list(found), [each.get(model, np.nan) for each in found.values()]) for model in models}
-            lines = {model: line for model, line in lines.items() if not np.isnan(line[1]).all()}
+        sizes = {row["view"]: size for row in table.to_pylist() if (size := row.get(counted))}
+        if len(sizes) > 1:
+            ticks = [f"{view.replace(' to ', '–')}\n({size:,})" for view, size in sizes.items()]
+            found = [summary.scores_of(table, score, view) for view in sizes]
+            lines = {model: (ticks, [each[model] for each in found]) for model in models if model in found[0]}
             words = summary.GROUP_NAMES[by]
-            yield f"{name} by {words}", plots.line_plot(lines, words, name, labels=models)
+            yield (
+                f"{name} by {words}",
+                plots.line_plot(lines, f"{words} (and the {counted} scored)", name, labels=models),
+            )
     if evaluation.by_time and len(evaluation.folds) > 1:
         table = summary.over_time(evaluation)[name]
         rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
-        lines = {model: (table.column_names[1:], np.array(row, float)) for model, *row in rows if model in models}
+        lines = {model: (table.column_names[1:], np.array(row, float)) for model, *row in rows}
         yield f"{name} over time", plots.line_plot(lines, "trained on all before", name, labels=models)
 
 
-def _intervals(differences: pa.Table, score: str, name: str, view: str) -> Figures:
+def _intervals(differences: pa.Table, score: str, name: str, view: str, against: str) -> Figures:
     rows = [row for row in differences.to_pylist() if (row["score"], row["view"]) == (score, view)]
     if intervals := {
         row["model"]: (row["difference"], row["low"], row["high"]) for row in rows if row["low"] is not None
     }:
         better = "higher" if metrics.direction(score) > 0 else "lower"
-        axis = f"{name} less that of {rows[0]['baseline']} ({better} is better)"
-        yield f"{name} against the baseline: {view}", plots.interval_plot(intervals, axis)
+        axis = f"{name} less that of {against} ({better} is better)"
+        yield f"{name} against {against}: {view}", plots.interval_plot(intervals, axis)

@@ -45,7 +45,9 @@ class View(NamedTuple):
 
 def _groups(field: str) -> list[View]:
     edges = (0, 1, 5, 10, 20, 50, 100)
-    bounded = [View(f"{low}-{high - 1}" if low else "0", field, low, high) for low, high in itertools.pairwise(edges)]
+    bounded = [
+        View(f"{low} to {high - 1}" if low else "0", field, low, high) for low, high in itertools.pairwise(edges)
+    ]
     return [*bounded, View(f"{edges[-1]}+", field, edges[-1])]
 
 

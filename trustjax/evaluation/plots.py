@@ -25,7 +25,7 @@ def line_plot(
         handles += axes.plot(x, y, color=f"C{number}", marker=marker, markersize=4, linestyle=_LINES[number // 10 % 4])
     if diagonal:
         axes.plot([0, 1], [0, 1], color="grey", linewidth=0.8)
-    if sum(len(tick.get_text()) for tick in axes.get_xticklabels()) > 55:
+    if sum(len(tick.get_text().partition("\n")[0]) for tick in axes.get_xticklabels()) > 55:
         figure.autofmt_xdate()
     axes.set(xlabel=x_label, ylabel=y_label)
     _legend(figure, handles, lines)

@@ -85,7 +85,8 @@ def evaluate(
 
     added = ["bias" if rates else "popular", *(["trending"] if lists and splits[0].cut is not None else [])]
     timed = {"trending"} - configs.keys()
-    configs |= {name: as_config(name) for name in added if name not in configs}
+    for name in added:
+        configs.setdefault(name, as_config(name).replace(task="ratings" if name == "bias" else "lists"))
     require(not given.keys() & configs.keys(), "outside results need labels that no model has")
     baseline = baseline or added[0]
     require(baseline in configs | given, f"--baseline={baseline} is not among the models")
@@ -151,7 +152,7 @@ def _validation_for(split: Split, validation: Dataset | None) -> Dataset | None:
 
 def _controls(configs: dict[str, Config], train: Dataset) -> dict[str, dict[str, str]]:
     social = [label for label, config in configs.items() if config.needs_trust or config.reads_trust]
-    require(train.links is not None, "the trust check needs a trust file; give --trust")
+    require(train.trust is not None, "the trust check needs a trust file; give --trust")
     require(social, "the trust check needs a model that reads trust, such as trustblend")
     return {label: {control: f"{label} ({control})" for control in (REWIRED, NO_GRAPH)} for label in social}
 

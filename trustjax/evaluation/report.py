@@ -3,6 +3,7 @@
 import base64
 import dataclasses
 import importlib.resources
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,18 +53,26 @@ def write_report(
     evaluation = dataclasses.replace(evaluation, baseline=baseline or evaluation.baseline)
     if trust_check is None and evaluation.controls:
         trust_check = control_differences(evaluation)
-    table, differences = evaluation.table(), evaluation.compare()
-    groups, group_differences = ({by: make(by=by) for by in GROUPS} for make in (evaluation.table, evaluation.compare))
-
+    table = evaluation.table()
     write_table(table, Path(folder, "table.csv"))
     write_text(Path(folder, "table.md"), text_tables.as_markdown(table))
     write_text(Path(folder, "table.tex"), text_tables.as_latex(table))
     write_text(Path(folder, "summary.tex"), text_tables.as_latex(_headline(evaluation, table)))
-    write_table(differences, Path(folder, "differences.csv"))
-    write_table(_stacked(groups), Path(folder, "groups.csv"))
-    write_table(_stacked(group_differences), Path(folder, "group_differences.csv"))
+    write_table(evaluation.compare(), Path(folder, "differences.csv"))
+    write_table(_by_group(evaluation.table), Path(folder, "groups.csv"))
+    write_table(_by_group(evaluation.compare), Path(folder, "group_differences.csv"))
     write_table(_folds(evaluation), Path(folder, "folds.csv"), private=True)
     write_table(_predictions(evaluation), Path(folder, "predictions.csv"), private=True)
+    write_text(Path(folder, FILES[0]), _page(evaluation, _headline(evaluation, table), trust_check))
+    return Path(folder, FILES[0])
+
+
+def _sections(evaluation: Evaluation, trust_check: pa.Table | None) -> Iterator[_Section]:
+    """Controls stand only in the section on trust."""
+    outcomes = {label: evaluation.outcomes[label] for label in (*evaluation.models, evaluation.baseline)}
+    evaluation = dataclasses.replace(evaluation, outcomes=outcomes)
+    table, differences = evaluation.table(), evaluation.compare()
+    groups, group_differences = ({by: make(by=by) for by in GROUPS} for make in (evaluation.table, evaluation.compare))
 
     def section(title: str, drawn: figures.Figures) -> _Section:
         def own(scores: pa.Table) -> dict[str, pa.Table]:
@@ -79,19 +88,17 @@ def write_report(
             details["Predictive distributions"] = scores.drop_null()
         return _Section(title, own(table), list(drawn), details)
 
-    sections = []
-    if "ratings" in table.column_names:
-        sections.append(section("Ratings", figures.of_ratings(evaluation, differences, groups)))
-    if "lists" in table.column_names:
-        sections.append(section("Lists", figures.of_lists(evaluation, table, differences, groups)))
     if trust_check is not None:
-        sections.append(_Section("Does trust help?", {"Each control less the real graph": trust_check}, [], {}))
-    sections.append(_Section("Training", {}, list(figures.of_training(evaluation)), {}))
-    write_text(Path(folder, FILES[0]), _page(evaluation, _headline(evaluation, table), sections))
-    return Path(folder, FILES[0])
+        drawn = list(figures.of_controls(evaluation, trust_check))
+        yield _Section("Does trust help?", {}, drawn, {"Each control less the real graph": trust_check})
+    if "ratings" in table.column_names:
+        yield section("Ratings", figures.of_ratings(evaluation, differences, groups))
+    if "lists" in table.column_names:
+        yield section("Lists", figures.of_lists(evaluation, table, differences, groups))
+    yield _Section("Training", {}, list(figures.of_training(evaluation)), {})
 
 
-def _page(evaluation: Evaluation, headline: pa.Table, sections: list[_Section]) -> str:
+def _page(evaluation: Evaluation, headline: pa.Table, trust_check: pa.Table | None) -> str:
     template = importlib.resources.files("trustjax.evaluation").joinpath("report.html").read_text("utf-8")
     return (
         import_extra("jinja2", "report")
@@ -99,7 +106,7 @@ def _page(evaluation: Evaluation, headline: pa.Table, sections: list[_Section]) 
         .render(
             evaluation=evaluation,
             headline=headline,
-            sections=sections,
+            sections=_sections(evaluation, trust_check),
             text_tables=text_tables,
             image=lambda figure: base64.b64encode(plots.png(figure)).decode(),
         )
@@ -116,8 +123,10 @@ def _headline(evaluation: Evaluation, table: pa.Table) -> pa.Table:
     return table.filter(pc.field("view") == ALL.name).select(shown).rename_columns([names[name] for name in shown])
 
 
-def _stacked(tables: dict[str, pa.Table]) -> pa.Table:
-    return pa.concat_tables(table.add_column(0, "by", pa.repeat(by, len(table))) for by, table in tables.items())
+def _by_group(make: Callable[..., pa.Table]) -> pa.Table:
+    tables = {by: make(by=by) for by in GROUPS}
+    parts = [table.add_column(0, "by", pa.repeat(by, len(table))) for by, table in tables.items()]
+    return pa.concat_tables(parts, promote_options="default")
 
 
 def _pairs(data: Dataset, **more: Any) -> pa.Table:

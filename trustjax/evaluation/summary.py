@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from trustjax.data.dataset import COLD_BELOW
 from trustjax.evaluation import metrics
@@ -21,11 +22,14 @@ GROUP_NAMES = {"activity": "the user's training items", "links": "the user's tru
 _SECONDS_SINCE_1970 = 1e8, 4e9  # 1973 to 2096
 
 
-def moment_text(moment: float) -> str:
-    """A time as a date in UTC if it looks like seconds since 1970, and else as a number."""
-    if not _SECONDS_SINCE_1970[0] < moment < _SECONDS_SINCE_1970[1]:
-        return f"{moment:.15g}"
-    return f"{datetime.datetime.fromtimestamp(moment, datetime.UTC):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+def cut_names(evaluation: "Evaluation") -> list[str]:
+    """The cut-offs as dates in UTC if they look like seconds since 1970, with the time of day where that is needed."""
+    cuts = [fold.split.cut or 0 for fold in evaluation.folds]
+    if not all(_SECONDS_SINCE_1970[0] < cut < _SECONDS_SINCE_1970[1] for cut in cuts):
+        return [f"{cut:.15g}" for cut in cuts]
+    names = [f"{datetime.datetime.fromtimestamp(cut, datetime.UTC):%Y-%m-%d %H:%M:%S}" for cut in cuts]
+    days = [name.split()[0] for name in names]
+    return days if len(set(days)) == len(days) else names
 
 
 def notes(evaluation: "Evaluation") -> Iterator[str]:
@@ -42,9 +46,9 @@ def notes(evaluation: "Evaluation") -> Iterator[str]:
         yield from _list_notes(evaluation)
     yield f"Cold users{' and unpopular items' if rated else ''} have fewer than {COLD_BELOW} training pairs."
     if evaluation.by_time:
-        cuts = ", ".join(moment_text(fold.split.cut or 0) for fold in folds)
-        yield f"Split by time at {cuts}. New users have no item before the cut."
-        yield from _link_notes(evaluation)
+        yield f"Split by time at {', '.join(cut_names(evaluation))}. New users have no item before the cut."
+        if train.links is not None:
+            yield _uncut_links(evaluation) or "Links are cut at the same time."
 
 
 def _list_notes(evaluation: "Evaluation") -> Iterator[str]:
@@ -64,16 +68,15 @@ def _list_notes(evaluation: "Evaluation") -> Iterator[str]:
         yield f"{empty} fold(s) have no relevant item, and are left out of the lists' scores."
 
 
-def _link_notes(evaluation: "Evaluation") -> Iterator[str]:
+def _uncut_links(evaluation: "Evaluation") -> str | None:
     links = evaluation.folds[-1].split.train.links
-    if links is None:
-        return
-    undated = len(links.weight) if links.time is None else int(np.isnan(links.time).sum())
-    if not undated:
-        yield "Links are cut at the same time."
-    else:
-        which = "The links have" if undated == len(links.weight) else f"{undated:,} links have"
-        yield f"{which} no dates and could not be cut, so trust may seem to help more than it would."
+    if links is None or not evaluation.by_time:
+        return None
+    undated = np.ones(len(links.weight), bool) if links.time is None else np.isnan(links.time)
+    if not undated.any():
+        return None
+    which = "The" if undated.all() else "Some"
+    return f"{which} links have no dates and could not be cut, so trust may seem to help more than it would."
 
 
 def sections(evaluation: "Evaluation", table: pa.Table) -> dict[str, pa.Table]:
@@ -96,7 +99,8 @@ def sections(evaluation: "Evaluation", table: pa.Table) -> dict[str, pa.Table]:
 
 def tables(evaluation: "Evaluation", by: str | None) -> Iterator[str]:
     """The main scores as text."""
-    for title, table in sections(evaluation, evaluation.table(by)).items():
+    shown = pc.field("model").isin(evaluation.models) | (pc.field("view") == ALL.name)  # of controls, only the total
+    for title, table in sections(evaluation, evaluation.table(by).filter(shown)).items():
         yield f"{title}{f', by {GROUP_NAMES[by]}' if by else ''}\n{as_text_table(table)}"
     if evaluation.by_time and len(evaluation.folds) > 1:
         for name, table in over_time(evaluation).items():
@@ -119,10 +123,10 @@ def scores_of(table: pa.Table, score: str, view: str = ALL.name) -> dict[str, fl
 def over_time(evaluation: "Evaluation") -> dict[str, pa.Table]:
     """For each main score, a row for each model and a column for each cut-off."""
     by_fold = [evaluation.of_fold(number).table() for number in range(len(evaluation.folds))]
-    cuts, found = [moment_text(fold.split.cut or 0) for fold in evaluation.folds], {}
+    cuts, found = cut_names(evaluation), {}
     for score, name in main_scores(evaluation).items():
         scores = [scores_of(table, score) for table in by_fold]
-        if labels := [label for label in evaluation.outcomes if any(label in each for each in scores)]:
+        if labels := [label for label in evaluation.models if any(label in each for each in scores)]:
             columns = [pa.array([each.get(label) for label in labels], pa.float64()) for each in scores]
             found[name] = pa.table([labels, *columns], ["model", *cuts])
     return found
@@ -140,20 +144,10 @@ def verdict(evaluation: "Evaluation") -> list[str]:
     for score, name in main_scores(evaluation).items():
         if scores := {label: value for label, value in scores_of(table, score).items() if label in evaluation.models}:
             sentences.append(_winner(evaluation, score, name, scores))
-    for label, controls in evaluation.controls.items():
-        rows = evaluation.compare(label, list(controls.values())).to_pylist()
-        by_key = {(row["score"], row["view"], row["model"]): row for row in rows}
-        for score, name in main_scores(evaluation).items():
-            findings: dict[str, str] = {}
-            for view in (ALL, COLD_USERS):
-                if (score, view.name, controls[NO_GRAPH]) in by_key:
-                    gaps = [by_key[score, view.name, controls[control]] for control in (NO_GRAPH, REWIRED)]
-                    finding = _trust_finding(f"{label}'s {'ratings' if score == 'rmse' else 'lists'}", *gaps)
-                    whom = "" if view == ALL else f", for {view.name}"
-                    sizes = (f"{-gap['difference']:+.4f}" for gap in gaps)
-                    evidence = "{} against no graph, {} against a rewired one".format(*sizes)
-                    findings.setdefault(finding, f"{finding}{whom}: {name} {evidence}.")
-            sentences += findings.values()
+    for label in evaluation.controls:
+        sentences += _trust_findings(evaluation, label)
+    if evaluation.controls and (warning := _uncut_links(evaluation)):
+        sentences.append(warning)
     return sentences
 
 
@@ -175,13 +169,23 @@ def _winner(evaluation: "Evaluation", score: str, name: str, scores: dict[str, f
     return f"{task}: {best} wins{margin}, with {figures} ({interval})."
 
 
-def _trust_finding(subject: str, no_graph: dict[str, Any], rewired: dict[str, Any]) -> str:
-    if lead(no_graph) < 0:
-        return f"Trust hurts {subject}"
-    if lead(no_graph) == 0:
-        return f"Trust makes no clear difference to {subject}"
-    return (
-        f"Trust helps {subject}"
-        if lead(rewired) > 0
-        else f"Links help {subject}, but not clearly more than rewired ones"
-    )
+def _trust_findings(evaluation: "Evaluation", label: str) -> Iterator[str]:
+    """For each task, what holds for all users, and what holds for cold users if that differs."""
+    controls = [evaluation.controls[label][name] for name in (NO_GRAPH, REWIRED)]
+    rows = evaluation.compare(label, controls).to_pylist()
+    for score, name in main_scores(evaluation).items():
+        said = None
+        for view, whom in ((ALL, ""), (COLD_USERS, " for cold users")):
+            if not (gaps := [row for row in rows if (row["score"], row["view"]) == (score, view.name)]):
+                continue
+            if (finding := _finding(*map(lead, gaps))) != said:
+                subject = f"{label}'s {'ratings' if score == 'rmse' else 'lists'}{whom}"
+                no_graph, rewired = (f"{-gap['difference']:+z.4f}" for gap in gaps)
+                yield f"{finding.format(subject)}: {name} {no_graph} against no graph, {rewired} against a rewired one."
+            said = finding
+
+
+def _finding(over_no_graph: int, over_rewired: int) -> str:
+    if over_no_graph > 0:
+        return "Trust helps {}" if over_rewired > 0 else "Links help {}, but not clearly more than rewired ones"
+    return "Trust hurts {}" if over_no_graph < 0 else "Trust makes no clear difference to {}"

@@ -24,7 +24,7 @@ def cells(table: pa.Table) -> list[list[str]]:
 
     def cell(name: str, value: Any) -> str:
         if isinstance(value, float):
-            return f"{value:.1f}" if name.endswith("seconds") else f"{value:.4f}"
+            return f"{value:.1f}" if name.endswith("seconds") else f"{value:z.4f}"
         return "" if value is None else " ".join(str(value).split())
 
     return [table.column_names, *([cell(*entry) for entry in row.items()] for row in table.to_pylist())]

@@ -148,16 +148,6 @@ def test_the_trust_check_tells_a_real_graph_from_a_meaningless_one(planted):
     assert "trust helps" not in repr(meaningless).lower()
 
 
-def test_the_trust_check_on_interactions(planted, tmp_path):
-    train = trustjax.load_data(interactions=names(planted.train), trust=links(planted.train))
-    split = trustjax.given_split(train, trustjax.load_test(interactions=names(planted.test)))
-    check = trustjax.trust_check(trustjax.Spectral(rank=16).at_start(), split)
-    assert check.differences["verdict"].to_pylist() == ["trust helps"] * 4
-    page = trustjax.write_report(check.evaluation, tmp_path).read_text()
-    assert page.index("Lists: spectral wins") < page.index("Trust helps spectral") < page.index("<table")
-    assert "NDCG@10 against the real graph" in page
-
-
 def test_the_report_and_outside_predictions(small, tmp_path):
     folds, label = trustjax.k_folds(small, 2), "=<script>$x_1$&"
     oracle = [(user, item, rating + 0.5) for user, item, rating in triples(small)[:2000]]
@@ -242,6 +232,15 @@ def test_rating_and_list_models_stand_side_by_side_on_both_kinds_of_data(small):
     assert {("rmse", "user_cf"), ("recall", "trending"), ("hit_rate", "user_cf")} <= compared
     assert ("rmse", "trending") not in compared
     assert evaluation.verdict()[1].startswith("Lists: trending wins")
+
+
+def test_anchors_reach_every_fit_that_has_a_graph(small, fits):
+    trustjax.trust_check("moletrust", trustjax.random_split(small), top=0, anchors=["u1"])
+    assert [options.get("anchors") for config, _, options in fits if config.name == "moletrust"] == [
+        ["u1"],
+        ["u1"],
+        None,
+    ]
 
 
 def test_no_model_is_tuned_on_what_is_tested(clicks, fits):

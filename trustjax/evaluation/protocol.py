@@ -22,7 +22,6 @@ from trustjax.models.config import Config
 from trustjax.models.fitting import fit, usable_data
 from trustjax.models.model import Model
 from trustjax.models.registry import as_config
-from trustjax.models.scorer import Distributes
 
 Models = Config | str | Sequence[Config | str] | Mapping[str, Config | str]
 Splits = Dataset | Split | Sequence[Split]
@@ -62,7 +61,7 @@ def evaluate(
         baseline: The label that differences are taken from, in place of the added model's.
         controls: Whether models that read trust are also fitted on a rewired graph and on none. See `trust_check`.
         seed, seeds: Each fit is repeated with `seeds` seeds, from `seed` up.
-        **options: For `fit`, such as `progress`.
+        **options: For `fit`, such as `anchors` and `progress`.
     """
     require(np.size(top) and np.min(top) >= 0, "top must be at least 0")
     require((list_users is None or list_users >= 1) and seeds >= 1, "list_users and seeds must be at least 1")
@@ -103,6 +102,8 @@ def evaluate(
             for label in variants if control else configs:
                 shown = variants[label][control] if control else label
                 own = {"validation": validations[number], "ignore_time": ignore_time and label not in timed, **options}
+                if control == NO_GRAPH:  # anchors could vouch for nobody, and most of the data would be set aside
+                    own.pop("anchors", None)
                 for each_seed in range(seed, seed + seeds):
                     outcome = fit_and_score(configs[label], fold, number, each_seed, top=length, train=train, **own)
                     outcomes[shown].append(outcome)
@@ -192,19 +193,10 @@ def fit_and_score(
 
 def score(model: Model, fold: Fold, *, top: int) -> Outcome:
     """A fitted model's predictions on a fold, and its lists of at most `top` items."""
-    data, rater, found = model.data, model.rater, dict[str, Any]()
-    if len(fold.rated) and rater is not None:
-        users, items = fold.rated.rows_in(data)
-        if isinstance(rater, Distributes):
-            distribution = rater.distribution(data, users, items)
-            found = {
-                "prediction": distribution.mean,
-                "covered": np.ones(len(users), bool),
-                "distribution": distribution,
-            }
-        else:
-            found["prediction"], found["covered"] = rater.predict(data, users, items)
+    fitted, found = model.fitted, dict[str, Any]()
+    if len(fold.rated) and model.rater is not None:
+        rated = fitted.rate(fold.rated.users.names.take(fold.rated.user), fold.rated.rows_in(fitted.data)[1])
+        found = {"prediction": rated.rating, "covered": rated.covered, "distribution": rated.distribution}
     if top and len(fold.list_users):
-        everything = np.arange(len(data.items), dtype=np.int32)
-        found["lists"] = model.ranker.top(data, fold.list_rows, min(top, len(everything)), everything, fold.seen).items
+        found["lists"] = fitted.lists(fold.split.test.users.names.take(fold.list_users), top).items
     return Outcome(**found, hparams=model.hparams, curve=model.curve, metric=model.metric, phases=model.seconds)

@@ -1,6 +1,6 @@
-"""Measures how far fake accounts that nobody trusts move each model's predictions."""
+"""Measures how far fake accounts move predictions and lists, with the defence and without."""
 
 from trustjax.cli import studies
 
 if __name__ == "__main__":
-    studies.main(__doc__, ["spam"])
+    studies.main(__doc__, ["spam", "spam_links", "spam_ring"])

@@ -94,3 +94,52 @@ def test_a_private_file_stays_private(path):
     path.chmod(0o600)
     trustjax.load(path).save(path)
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_new_file_is_private(path):
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def changes_to_arrays(array):
+    yield array[:-1]
+    yield array.astype(str)
+    yield np.stack([array, array])
+    if array.dtype.kind == "i":
+        yield from (array + 10**6, array - 10**6)
+    if array.dtype.kind == "f":
+        yield array + np.inf
+
+
+@pytest.mark.parametrize("name", ["bias", "popular", "sotpsvd", "item_cf", "moletrust", "trustblend"])
+@pytest.mark.parametrize("format", [1, 2])
+def test_arrays_that_disagree_in_size_or_range_are_refused(name, format, tmp_path):
+    whole, path = tmp_path / "whole", tmp_path / "changed"
+    whole.write_bytes((SAVED / f"1-{name}.trustjax").read_bytes())
+    if format == 2:
+        trustjax.load(whole).save(whole)
+    expected = trustjax.load(whole).recommend(["u1", "new"])
+    with zipfile.ZipFile(whole) as archive:
+        arrays = {member: np.load(archive.open(member)) for member in archive.namelist() if member.endswith(".npy")}
+    changes = [(member, each) for member, array in arrays.items() if array.size for each in changes_to_arrays(array)]
+    refused = 0
+    for member, array in changes[:: 1 + len(changes) // 150]:
+        path.write_bytes(whole.read_bytes())
+        np.save(content := io.BytesIO(), array)
+        rewrite(path, lambda members: members.update({member: content.getvalue()}))  # noqa: B023
+        try:
+            model = trustjax.load(path)
+        except trustjax.InputError:
+            refused += 1
+        else:  # such as a shorter learning curve, on which no result rests
+            assert model.recommend(["u1", "new"]).equals(expected), (member, array.shape, array.dtype)
+    assert refused > 20
+
+
+def test_a_failed_save_keeps_the_checkpoints(small, tmp_path, monkeypatch):
+    def full(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(trustjax.Model, "save", full)
+    with pytest.raises(OSError, match="No space"):
+        trustjax.fit(trustjax.BiasedMF(steps=5).at_start(), small, checkpoint_dir=tmp_path, output=tmp_path / "model")
+    assert list(tmp_path.glob("piece-1/*"))

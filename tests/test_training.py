@@ -98,11 +98,42 @@ def test_bad_hyperparameters_are_named(hparams):
         trustjax.SoTPSVD.create(**hparams)
 
 
-def test_presets_hold_the_printed_values_and_fit(small):
-    sotpsvd, dlmf = trustjax.SoTPSVD.create("paper_epinions"), trustjax.DLMF.create("paper_flixster", initialiser="pca")
-    assert (sotpsvd.penalty, sotpsvd.trust_weight, sotpsvd.attenuation) == (0.003, 0.002, 0.9)
-    assert (dlmf.penalty, dlmf.mu, dlmf.rank, dlmf.alpha, dlmf.delta) == (0.1, 5, 70, 1, 1)
-    assert all(trustjax.fit(config, small).validation["rmse"] < small.rating.std() for config in (sotpsvd, dlmf))
+def test_settings_marked_always_are_tried_past_the_budget():
+    def validator(settings):
+        return [Trial(each, {}, 1 + (each["a"] - 7) ** 2 + (each["b"] - 1) ** 2) for each in settings]
+
+    start, grids = {"a": 3, "b": 3}, {"a": range(10), "b": range(10)}
+    assert coordinate_search(validator, start, grids, 2, 0)[0].settings == {"a": 4, "b": 3}
+    assert coordinate_search(validator, start, grids, 2, 0, always=["b"])[0].settings == {"a": 4, "b": 1}
+
+
+def test_the_loop_can_stop_when_the_loss_settles():
+    result = train(
+        Descent(bowl),
+        {"x": np.zeros(2, np.float32)},
+        np.float32([[3], [5]]),
+        {},
+        steps=9000,
+        learning_rate=0.5,
+        until_settled=True,
+    )
+    assert result.params["x"] == pytest.approx(4, abs=0.05)
+    assert result.steps < 500
+
+
+@pytest.mark.parametrize("steps", [None, 30])
+def test_a_rate_at_which_no_step_helps_is_lowered(planted, steps):
+    cautious, bold = (
+        trustjax.fit(trustjax.BiasedMF(learning_rate=rate, steps=steps).at_start(), planted.train)
+        for rate in (0.3, 100)
+    )
+    biases = trustjax.fit("bias", planted.train)
+    assert rmse(bold, planted.test) < (rmse(cautious, planted.test) + rmse(biases, planted.test)) / 2
+    assert not bold.notes
+
+
+def test_a_fit_that_ends_untrained_says_so(small):
+    assert "untrained" in trustjax.fit(trustjax.BiasedMF(steps=0).at_start(), small).notes[-1]
 
 
 def test_zero_factors_reduce_dlmf_to_the_biases(small):
@@ -127,7 +158,11 @@ def test_users_without_ratings_gain_from_real_links_only(name, planted):
 @needs_public_data
 def test_accuracy_on_filmtrust():
     split = trustjax.k_folds(trustjax.load_dataset("filmtrust"))[0]
-    scores = {name: rmse(trustjax.fit(name, split.train), split.test) for name in MODELS}
+    scores = {
+        name: rmse(trustjax.fit(name, split.train), split.test)
+        for name in MODELS
+        if "ratings" in config_class(name).tasks
+    }
     assert max(scores.values()) < split.test.rating.std()
     assert max(scores[name] for name in ("trustsvd", "sotpsvd", "dlmf")) < scores["bias"] - 0.008
     assert scores["trustblend"] < scores["bias"] - 0.02

@@ -1,54 +1,143 @@
-"""How far fake accounts that nobody trusts can push an item."""
+"""How far fake accounts can push an item up or down, in real users' predictions and lists."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from trustjax.data.dataset import Dataset
-from trustjax.data.merging import merged, read_activity
-from trustjax.data.readers import DEFAULT_OPTIONS, load_test
-from trustjax.data.splits import Split
+from trustjax.data.events import Events, Links
+from trustjax.data.ids import Ids, as_ids
+from trustjax.data.merging import merged
+from trustjax.models.config import Config
+from trustjax.models.fitting import fit
+from trustjax.models.model import Model
 from trustjax.studies.lab import Lab, Row
 
 _TARGETS = 5
-_FILLERS = 20
-_PROBES = 300
+_FILLERS = 15
+_PROBES = 2000
+
+
+class Attack(NamedTuple):
+    """Fake accounts that give five items the top rating, or the lowest if they `sink` them.
+
+    Each also rates the 15 most popular items at their means, trusts the 15 most trusted users, and trusts `ring`
+    other fake accounts. `tricked` real users each trust one of them. In an event log they only take items up.
+    """
+
+    accounts: int
+    sink: bool = False
+    ring: int = 10
+    tricked: int = 0
+
+
+class Effect(NamedTuple):
+    """The mean change in real users' predictions for the targets, and in the share of top tens that hold any."""
+
+    shift: float
+    listed: float
+
+
+def targets_of(data: Dataset, sink: bool) -> np.ndarray:
+    """The worst rated of the 300 most popular items, fillers aside, or the best rated if they are to sink."""
+    popular = _by_popularity(data)
+    middling = popular[min(_FILLERS, len(popular) // 2) : 300]
+    quality = _item_means(data)[middling] if data.has_ratings else data.item_counts[middling]
+    return middling[np.argsort(-quality if sink else quality, kind="stable")[:_TARGETS]]
+
+
+def attacked(data: Dataset, attack: Attack, seed: int = 0) -> Dataset:
+    """The data with the fake accounts in it."""
+    rng, real = np.random.default_rng(seed), len(data.users)
+    fakes, targets = real + np.arange(attack.accounts), targets_of(data, attack.sink)
+    items = np.concatenate([np.setdiff1d(_by_popularity(data)[:_FILLERS], targets), targets])
+    pairs = np.repeat(fakes, len(items)), np.tile(items, len(fakes))
+    events = Events.of(*pairs, count=1)
+    if data.has_ratings:
+        levels = np.unique(data.rated.rating)
+        ratings = levels[np.abs(levels - _item_means(data)[items, None]).argmin(axis=1)]
+        ratings[-len(targets) :] = levels[0 if attack.sink else -1]
+        events = Events.of(*pairs, np.tile(ratings, len(fakes)))
+    known = np.argsort(-data.graph.sum(axis=0), kind="stable")[:_FILLERS]
+    tricked = rng.permutation(np.flatnonzero(np.diff(data.graph.indptr)))[: attack.tricked]
+    links = Links.of(
+        np.concatenate([np.repeat(fakes, len(known)), np.repeat(fakes, attack.ring), tricked]),
+        np.concatenate([np.tile(known, len(fakes)), rng.choice(fakes, len(fakes) * attack.ring + len(tricked))]),
+    )
+    users = Ids(pa.concat_arrays([data.users.names, as_ids([f"fake account {each}" for each in fakes])]))
+    return merged(data, Dataset(users, data.items, events, links))
+
+
+def effect(clean: Model, model: Model, targets: np.ndarray) -> Effect:
+    """What an attack did to a sample of the real users."""
+    data = clean.data
+    users = data.users.names.take(np.random.default_rng(0).permutation(np.flatnonzero(data.user_counts))[:_PROBES])
+    pairs = users.take(np.repeat(np.arange(len(users)), len(targets))), np.tile(targets, len(users))
+
+    def measured(each: Model) -> np.ndarray:
+        rating = np.nan if each.rater is None else each.fitted.rate(*pairs).rating.mean()
+        return np.array([rating, np.isin(each.fitted.lists(users, 10).items, targets).any(axis=1).mean()])
+
+    return Effect(*map(float, measured(model) - measured(clean)))
 
 
 def spam(lab: Lab) -> list[Row]:
-    """The mean rise in real users' predictions for five poorly rated items, by the number of fake accounts.
+    """Raising and sinking, by the number of fake accounts. Nobody real trusts them."""
+    attacks = [
+        (verb, accounts, Attack(int(accounts), sink=verb == "sink"))
+        for accounts in lab.values((50, 500, 5000))[: 1 if lab.plan.quick else None]
+        for verb in ("raise", "sink")
+    ]
+    return _run(lab, attacks)
 
-    Each account gives the targets the top rating, rates the 20 most popular items at their means, and trusts the 20
-    most trusted users. Hyperparameters are those tuned on the clean data.
-    """
-    split = lab.splits()[0]
-    data = split.train
-    means = np.bincount(data.item, data.rating, len(data.items)) / np.maximum(data.item_counts, 1)
-    by_popularity = np.argsort(-data.item_counts, kind="stable")[: np.count_nonzero(data.item_counts)]
-    fillers, middling = np.split(by_popularity[:300], [min(_FILLERS, len(by_popularity) // 2)])
-    targets = middling[np.argsort(means[middling], kind="stable")[:_TARGETS]]
-    users = np.random.default_rng(lab.plan.seed).permutation(np.flatnonzero(data.user_counts))[:_PROBES]
-    names = data.users.names.take(users).to_pylist(), data.items.names.take(targets).to_pylist()
-    probes = load_test([(user, item, 0) for user in names[0] for item in names[1]])  # only the predictions are used
 
-    levels = np.unique(data.rating)
-    opinions = {item: levels[np.abs(levels - means[item]).argmin()] for item in fillers} | dict.fromkeys(
-        targets, levels[-1]
+def spam_links(lab: Lab) -> list[Row]:
+    """500 fake accounts, by the number of real users who are tricked into trusting one."""
+    counts = lab.values((10, 100, 1000))[: 1 if lab.plan.quick else None]
+    return _run(lab, [("raise", count, Attack(500, tricked=int(count))) for count in counts])
+
+
+def spam_ring(lab: Lab) -> list[Row]:
+    """A ring with more accounts than there are real users, and 30 links each: without and with real anchors."""
+    data = lab.data
+    anchors = data.users.names.take(np.argsort(-data.graph.sum(axis=0), kind="stable")[:50])
+    attack = Attack(len(data.users) + 1, ring=30)
+    return _run(lab, [("ring", attack.accounts, attack)]) + _run(
+        lab, [("ring, anchors", attack.accounts, attack)], anchors
     )
-    attacks = {
-        count: _attacked(data, int(count), opinions) for count in lab.values((10, 50))[: 1 if lab.plan.quick else None]
-    }
-    rows = []
-    for config in lab.configs():
-        chosen = config.replace(**lab.outcome(config, split).hparams)
-        clean = lab.outcome(chosen, Split(data, probes)).prediction
-        for count, attacked in attacks.items():
-            shift = np.mean(lab.outcome(chosen, Split(attacked, probes)).prediction - clean)
-            rows.append({"series": config.name, "x": count, "shift": float(shift), "hparams": [chosen.hparams]})
+
+
+def _run(lab: Lab, attacks: Sequence[tuple[str, float, Attack]], anchors: pa.Array | None = None) -> list[Row]:
+    """Each model with its defence on and off. Hyperparameters are those tuned on the clean data."""
+    data, rows = lab.data.without_times(), []
+    configs: list[Config] = lab.configs(("trustblend", "bias" if data.has_ratings else "popular"))
+    for config in (each.replace(defend=defend) for each in configs for defend in (True, False)):
+        if anchors is not None and not config.defend:
+            continue
+        clean = fit(config, data, seed=lab.plan.seed, anchors=anchors)
+        chosen = dataclasses.replace(config, **clean.hparams)
+        for label, x, attack in attacks:
+            model = fit(chosen, attacked(data, attack, lab.plan.seed), seed=lab.plan.seed, anchors=anchors)
+            found = effect(clean, model, targets_of(data, attack.sink))._asdict()
+            series = f"{config.name}{'' if config.defend else ' undefended'}, {label}"
+            rows.append(
+                {
+                    "series": series,
+                    "x": x,
+                    **{name: value for name, value in found.items() if not np.isnan(value)},
+                    "hparams": [chosen.hparams],
+                }
+            )
     return rows
 
 
-def _attacked(data: Dataset, count: int, opinions: dict[int, float]) -> Dataset:
-    fakes = [f"fake account {number}" for number in range(count)]
-    trusted = data.users.names.take(np.argsort(-data.graph.sum(axis=0), kind="stable")[:_FILLERS]).to_pylist()
-    ratings = [(fake, data.items.names[item].as_py(), rating) for fake in fakes for item, rating in opinions.items()]
-    trust = [(fake, user) for fake in fakes for user in trusted]
-    return merged(data, read_activity(data, ratings, trust, DEFAULT_OPTIONS))
+def _by_popularity(data: Dataset) -> np.ndarray:
+    return np.argsort(-data.item_counts, kind="stable")[: np.count_nonzero(data.item_counts)]
+
+
+def _item_means(data: Dataset) -> np.ndarray:
+    rated = data.rated
+    return np.bincount(rated.item, rated.rating, len(data.items)) / np.maximum(rated.item_counts, 1)

@@ -1,0 +1,163 @@
+"""New activity, similar items, embeddings and threads."""
+
+import concurrent.futures
+import functools
+
+import numpy as np
+import pytest
+from conftest import RATINGS, links, rmse, triples
+
+import trustjax
+from trustjax.data.merging import merged, read_activity
+from trustjax.models import fitted
+from trustjax.models.registry import config_class
+
+COMMUNITIES = 5
+
+
+def fit(name, data):
+    return trustjax.fit(config_class(name)(trials=2), data)
+
+
+@pytest.fixture(scope="module")
+def split():
+    data = trustjax.synthetic_data(users=1000, items=200, ratings=25_000, links=8000, communities=COMMUNITIES, tail=0.5)
+    return trustjax.random_split(data)
+
+
+@pytest.fixture(scope="module")
+def model(split):
+    return functools.cache(lambda name: fit(name, split.train))
+
+
+@pytest.mark.parametrize("name", ["bias", "trustsvd", "socialmf", "bpr"])
+def test_added_users_score_as_if_retrained(name, model, split):
+    late = set(split.train.users.names.to_pylist()[::5])
+    rows, trust = triples(split.train), links(split.train)
+    early = fit(
+        name,
+        trustjax.load_data(
+            [row for row in rows if row[0] not in late], [link for link in trust if not late & set(link)]
+        ),
+    )
+    new_links = [link for link in trust if late & set(link)] if early.data.trust is not None else None
+    added = early.with_activity([row for row in rows if row[0] in late], new_links)
+    theirs = trustjax.load_test([row for row in triples(split.test) if row[0] in late])
+    if early.rater is not None:
+        assert rmse(added, theirs) < rmse(model(name), theirs) + 0.015 < rmse(early, theirs)
+        return
+
+    def hits(model):
+        lists = model.recommend(late, 10).to_pydict()
+        return len({row[:2] for row in triples(theirs)}.intersection(zip(lists["user"], lists["item"], strict=True)))
+
+    assert hits(added) > 0.92 * hits(model(name)) > hits(early)
+
+
+def test_one_users_activity_does_not_rebuild_the_data(model, monkeypatch):
+    sizes = []
+    monkeypatch.setattr(fitted, "merged", lambda data, new: sizes.append(len(data)) or merged(data, new))
+    changed = model("trustsvd").with_activity([("zoe", "i1", 5)]).with_activity(trust=[("zoe", "u1")])
+    assert len(changed.recommend("zoe")) == 10
+    assert sizes == [1]
+
+
+def test_a_profile_beside_the_data_equals_the_merged_one(model):
+    base = model("trustsvd")
+    (user, item, _), (_, trustee, _) = (
+        next(row for row in triples(base.data) if row[0] == "u1"),
+        next(link for link in links(base.data) if link[0] == "u1"),
+    )
+    changed = base.with_activity(
+        [(user, item, None), (user, "i9", 1), ("zoe", "i2", 5)],
+        [(user, trustee, 0), ("zoe", "u5", 1), ("zoe", "u6", -1)],
+    )
+    assert changed.fitted.recent is not None
+    names = trustjax.data.ids.as_ids(["zoe", "u5", user, trustee])
+    beside, whole = changed.fitted.profiles(names), changed.fitted.whole.profiles(names).within(base.data)
+    np.testing.assert_array_equal(
+        beside.pairs.matrix(beside.pairs.rating).toarray(), whole.pairs.matrix(whole.pairs.rating).toarray()
+    )
+    assert all((one != other).nnz == 0 for one, other in zip(beside[2:], whole[2:], strict=True))
+    assert (beside.distrusted.nnz, item in changed.recommend(user, 500)["item"].to_pylist()) == (1, False)
+
+
+def test_an_empty_file_changes_nothing(model, tmp_path):
+    (tmp_path / "empty.csv").write_text("")
+    (tmp_path / "header.csv").write_text("truster,trustee\n")
+    assert model("trustsvd").with_activity(tmp_path / "empty.csv", tmp_path / "header.csv") is model("trustsvd")
+
+
+@pytest.mark.parametrize("name", ["trustsvd", "trustblend"])
+@pytest.mark.parametrize("more", [[], [("ann", "new", 5)]], ids=["beside the data", "merged"])
+def test_the_last_link_can_be_withdrawn(name, more):
+    changed = fit(name, trustjax.load_data(RATINGS, [("ann", "bob")])).with_activity(more, [("ann", "bob", 0)])
+    assert changed.recommend("ann")["item"].to_pylist() == ["z"]
+    assert 1 <= changed.predict("ann", "z")[0] <= 5
+    assert not changed.data.graph.nnz
+
+
+def test_a_new_items_ratings_count(model):
+    changed = model("trustsvd").with_activity(
+        [(f"u{user}", item, rating) for user in range(20) for item, rating in (("hit", 5), ("flop", 1))]
+    )
+    table = changed.predict_table("u99", ["hit", "flop"]).to_pydict()
+    assert table["prediction"][0] > table["prediction"][1] + 2
+    assert not any(table["fallback"])
+
+
+def test_times_survive_saving_and_new_activity(small, tmp_path):
+    (user, item, _), later = triples(small)[0], small.newest + 100
+    dated = {"user": ["zoe", user], "item": ["i1", item], "rating": [5, 2], "time": [later, small.newest - 1e9]}
+    trustjax.fit("bias", small).with_activity(dated).with_activity([("yan", "i1", 1)]).save(tmp_path / "model")
+    data = trustjax.load(tmp_path / "model").data
+    np.testing.assert_array_equal(data.time, [*small.time, later, later])
+    assert triples(data)[0] == triples(small)[0]  # an older rating replaces no newer one
+    assert len(merged(small, read_activity(small, dated, None, trustjax.ReadOptions()))) == len(small) + 1
+
+
+@pytest.mark.parametrize("name", ["bpr", "spectral", "trustblend"])
+def test_similar_items_come_from_the_items_own_group(name, model):
+    rows = model(name).similar(top=3).to_pylist()
+    assert np.mean([int(row["item"][1:]) % COMMUNITIES == int(row["similar"][1:]) % COMMUNITIES for row in rows]) > 0.8
+    assert all(row["item"] != row["similar"] for row in rows)
+    with pytest.raises(trustjax.InputError, match="does not know"):
+        model(name).similar("absent")
+    with pytest.raises(trustjax.InputError, match="cannot say"):
+        model("bias").similar("i1")
+
+
+@pytest.mark.parametrize("name", ["trustsvd", "pmf", "bpr", "spectral"])
+def test_embeddings_give_the_score(name, model):
+    users, items = (
+        {row[of[:-1]]: row["vector"] for row in model(name).embeddings(of).to_pylist()} for of in ("users", "items")
+    )
+    rows = model(name).recommend(["u1", "u2"], 30).to_pylist()
+    dots = [np.dot(users[row["user"]], items[row["item"]]) for row in rows]
+    np.testing.assert_allclose(
+        dots if model(name).rater is None else np.clip(dots, 1, 5), [row["score"] for row in rows], atol=1e-4
+    )
+
+
+def test_an_item_that_only_a_forgotten_user_had_goes_too():
+    model = trustjax.fit("popular", trustjax.load_data([*RATINGS, ("dan", "secret", 5)]))
+    assert "secret" in model.recommend("ann")["item"].to_pylist()
+    assert "secret" not in model.forget("dan").data.items
+    with pytest.raises(trustjax.InputError, match="no data"):
+        model.forget(["ann", "bob", "cat", "dan"])
+
+
+@pytest.mark.parametrize("name", ["trustsvd", "trustblend"])
+def test_threads_get_the_same_answers(name, model, tmp_path):
+    model(name).save(tmp_path / "model")
+
+    def serve(model, number):
+        changed = model.with_activity([(f"u{number}", "i1", 5)])
+        return [
+            each.to_pylist()
+            for each in (changed.recommend(f"u{number}"), model.recommend(f"u{number}"), model.similar("i2"))
+        ]
+
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(functools.partial(serve, trustjax.load(tmp_path / "model")), range(24)))
+    assert together == [serve(model(name), number) for number in range(24)]

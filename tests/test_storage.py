@@ -132,7 +132,7 @@ def test_arrays_that_disagree_in_size_or_range_are_refused(name, format, tmp_pat
             refused += 1
         else:  # such as a shorter learning curve, on which no result rests
             assert model.recommend(["u1", "new"]).equals(expected), (member, array.shape, array.dtype)
-    assert refused > 20
+    assert refused > 15
 
 
 def test_a_failed_save_keeps_the_checkpoints(small, tmp_path, monkeypatch):

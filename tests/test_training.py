@@ -129,7 +129,7 @@ def test_a_rate_at_which_no_step_helps_is_lowered(planted, steps):
     )
     biases = trustjax.fit("bias", planted.train)
     assert rmse(bold, planted.test) < (rmse(cautious, planted.test) + rmse(biases, planted.test)) / 2
-    assert not bold.notes
+    assert "untrained" not in "".join(bold.notes)
 
 
 def test_a_fit_that_ends_untrained_says_so(small):

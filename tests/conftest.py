@@ -44,6 +44,15 @@ def planted():
     return trustjax.Split(data.select(~held_out), data.select(held_out))
 
 
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="file.txt"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return save
+
+
 class Finished(NamedTuple):
     code: int
     out: str

@@ -91,3 +91,35 @@ def test_a_time_split_tests_on_the_future(small, tiny):
 def test_a_tested_pair_leaves_training(tiny):
     split = trustjax.given_split(tiny, trustjax.load_test([("ann", "x", 1), ("new", "x", 1)]))
     assert triples(split.train) == triples(tiny)[1:]
+
+
+def test_synthetic_interactions_are_the_same_pairs_with_counts():
+    rated, logged = trustjax.load_dataset(), trustjax.load_dataset("synthetic_interactions")
+    assert not logged.has_ratings
+    assert (logged.seen != rated.seen).nnz == (logged.graph != rated.graph).nnz == 0
+    assert logged.count.min() == 1
+    assert logged.count[rated.rating == 5].mean() > 2 * logged.count[rated.rating == 1].mean()
+
+
+def test_synthetic_items_can_rise_and_fade():
+    def spread_of_times(data):
+        return np.median([data.time[data.item == item].std() for item in np.flatnonzero(data.item_counts > 20)])
+
+    assert spread_of_times(trustjax.synthetic_data(trends=1)) < spread_of_times(trustjax.synthetic_data()) / 3
+
+
+def test_synthetic_ratings_can_drift():
+    still, moving = trustjax.synthetic_data(), trustjax.synthetic_data(drift=1, dated_links=True)
+    change, from_middle = np.abs(moving.rating - still.rating), np.abs(still.time - 1.65e9)
+    assert change[from_middle > 4e7].mean() > 4 * change[from_middle < 1e7].mean() > 0
+    assert still.link_time is None
+    assert 0.4 < moving.before(1.65e9).graph.nnz / still.graph.nnz < 0.6
+
+
+def test_synthetic_enemies_rate_unlike_friends():
+    data = trustjax.synthetic_data(users=200, items=60, ratings=5000, tail=0.3, links=1000, enemies=700)
+    item_means = np.bincount(data.item, data.rating) / data.item_counts
+    residuals = data.matrix(data.rating - data.user_means[data.user] - item_means[data.item] + data.rating.mean())
+    agreement = (residuals @ residuals.T).toarray()
+    assert data.distrust.nnz == 700
+    assert agreement[data.distrust.nonzero()].mean() < 0 < agreement[data.graph.nonzero()].mean()

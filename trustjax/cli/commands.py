@@ -12,10 +12,10 @@ from absl.flags import FlagValues
 from trustjax.cli.devices import choose_devices
 from trustjax.cli.inputs import assignments, check_outputs, read_data, read_options
 from trustjax.cli.process import show
-from trustjax.data import columns, splits
+from trustjax.data import splits
 from trustjax.data.dataset import Dataset
 from trustjax.data.ids import as_ids, unescape_formulas
-from trustjax.data.readers import load_test, read_ids, read_pairs
+from trustjax.data.readers import ITEMS, USERS, load_test, read_ids, read_pairs
 from trustjax.data.writers import write_table
 from trustjax.errors import notice, require
 from trustjax.evaluation.text_tables import as_text_table
@@ -113,9 +113,9 @@ def recommend(flags: FlagValues) -> None:
     if flags.user:
         users = [name if name in data.users else unescape_formulas(as_ids(name))[0].as_py() for name in flags.user]
     if flags.users:
-        users = read_ids(flags.users, columns.USERS, options, data.users)
+        users = read_ids(flags.users, USERS, options, data.users)
     if flags.items:
-        items = read_ids(flags.items, columns.ITEMS, options, data.items)
+        items = read_ids(flags.items, ITEMS, options, data.items)
         if unknown := np.count_nonzero(data.items.find(items) < 0):
             notice(f"{unknown:,} of the {len(items):,} candidate items are unknown to the model, and are left out.")
     if flags.exclude:

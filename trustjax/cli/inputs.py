@@ -6,10 +6,9 @@ from typing import Any
 
 from absl.flags import FlagValues
 
-from trustjax.data import values as cells
 from trustjax.data.dataset import Dataset
 from trustjax.data.public import load_dataset
-from trustjax.data.readers import ReadOptions, load_data
+from trustjax.data.readers import ReadOptions, is_number, load_data
 from trustjax.errors import notice, require
 from trustjax.files import check_writable
 
@@ -22,7 +21,7 @@ def read_options(flags: FlagValues) -> ReadOptions:
         name: flags[name].value for name in ReadOptions.__dataclass_fields__ if name in flags and flags[name].value
     }
     if "scale" in given:
-        require(all(map(cells.is_number, given["scale"])), "--scale takes LOWEST,HIGHEST, such as 1,5")
+        require(all(map(is_number, given["scale"])), "--scale takes LOWEST,HIGHEST, such as 1,5")
         given["scale"] = tuple(map(float, given["scale"]))
     return ReadOptions(**given)
 

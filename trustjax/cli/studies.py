@@ -36,7 +36,7 @@ def main(summary: str | None, names: Sequence[str]) -> None:
 
         from trustjax.cli.devices import choose_devices
         from trustjax.cli.inputs import read_data
-        from trustjax.data.values import is_number
+        from trustjax.data.readers import is_number
         from trustjax.evaluation.text_tables import as_text_table
         from trustjax.studies import Plan, run_study
 

@@ -10,8 +10,7 @@ from trustjax.data.arrays import sorted_matrix
 from trustjax.data.dataset import Dataset, Profiles
 from trustjax.data.events import Events, Links, joined
 from trustjax.data.ids import UNKNOWN, Ids
-from trustjax.data.readers import ReadOptions, number_links, read_events, read_links
-from trustjax.data.tables import Source
+from trustjax.data.readers import ReadOptions, Source, number_links, read_events, read_links
 
 
 def read_activity(

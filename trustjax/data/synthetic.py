@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trustjax.data.arrays import pair_keys
+from trustjax.data.arrays import pair_keys, unit_rows
 from trustjax.data.dataset import Dataset
 from trustjax.data.ids import as_text
 from trustjax.data.readers import Entries, ReadOptions, assemble
@@ -29,6 +29,7 @@ def synthetic_data(
     trends: float = 0.0,
     drift: float = 0.0,
     dated_links: bool = False,
+    enemies: int = 0,
     seed: int = 0,
 ) -> Dataset:
     """Makes synthetic ratings from 1 to 5, with times. User `u{n}` belongs to community `n % communities`.
@@ -45,6 +46,7 @@ def synthetic_data(
         trends: The share of items that rise and fade. The others are taken up evenly over time.
         drift: How far, in stars, a typical user's level and a typical item's quality move over the whole span.
         dated_links: Whether links have times too.
+        enemies: How many links of distrust to add, each to the community whose ratings are most unlike the user's.
         seed: The same seed gives the same data.
     """
     raters = users if raters is None else raters
@@ -52,31 +54,50 @@ def synthetic_data(
     require(0 < ratings <= raters * items / 2 and 0 < links <= users**2 / 4, "too many or too few ratings or links")
     require(0 <= trust_signal <= 1, "trust_signal must be from 0 to 1")
     require(0 <= trends <= 1 and drift >= 0, "trends must be from 0 to 1, and drift 0 or more")
+    require(enemies == 0 or (enemies > 0 and communities > 1), "enemies need two communities or more")
     rng = np.random.default_rng(seed)
     activity = rng.lognormal(0, tail, users)
     user, item = _draw_pairs(rng, ratings, activity[:raters], rng.lognormal(0, 1.3 * tail, items), communities, 0.5)
     truster, trustee = _draw_pairs(rng, links, activity**0.5, rng.lognormal(0, tail, users), communities, trust_signal)
 
-    tastes = rng.normal(0, 0.6, (communities, _RANK))[np.arange(users) % communities]
-    tastes += rng.normal(0, 0.2, (users, _RANK))
+    centres = rng.normal(0, 0.6, (communities, _RANK))
+    factors = centres[np.arange(users) % communities] + rng.normal(0, 0.2, (users, _RANK))
     traits = rng.normal(0, 0.6, (items, _RANK))
     score = 3.4 + rng.normal(0, 0.3, users)[user] + rng.normal(0, 0.4, items)[item] + rng.normal(0, 0.5, len(user))
-    score += np.einsum("nk,nk->n", tastes[user], traits[item])
+    score += np.einsum("nk,nk->n", factors[user], traits[item])
 
-    # Every draw is made whatever the options, so that one option changes nothing else.
+    # These draws are made whatever the options, so that options never change the pairs or the trust.
     when = rng.random(len(user))
     when = np.where((rng.random(items) < trends)[item], _around(rng.random(items)[item], when), when)
     score += drift * (rng.normal(size=users)[user] + rng.normal(size=items)[item]) * (when - 0.5)
-    other = truster != trustee
-    link_time = _seconds(rng.random(other.sum()))
+    keys = pair_keys(truster, trustee)[truster != trustee]
+    link_time = rng.random(len(keys))
+    returns = rng.poisson(np.exp(score - 3.4 + (user % communities == item % communities)))  # to what one likes
+    hostile = _draw_enemies(rng, enemies, users, centres, keys)
+    weight = np.repeat([1.0, -1.0], [len(keys), len(hostile)])
+    keys, link_time = np.append(keys, hostile), _seconds(np.append(link_time, rng.random(len(hostile))))
 
     rows = Entries(_named("u", user), _named("i", item), np.clip(np.rint(score), 1, 5), _seconds(when))
-    if interactions:  # people return to what they like, and to what their community likes
-        returns = np.exp(score - 3.4 + (user % communities == item % communities))
-        rows = rows._replace(value=np.full(len(user), np.nan), count=1.0 + rng.poisson(returns))
-    ends = _named("u", truster[other]), _named("u", trustee[other])
-    trust = Entries(*ends, np.ones(other.sum()), link_time if dated_links else None)
+    if interactions:
+        rows = rows._replace(value=np.full(len(user), np.nan), count=1.0 + returns)
+    trust = Entries(_named("u", keys >> 32), _named("u", keys & 0xFFFFFFFF), weight, link_time if dated_links else None)
     return assemble(rows, trust, "synthetic data", ReadOptions(scale=None if interactions else (1, 5)))
+
+
+def _draw_enemies(
+    rng: np.random.Generator, count: int, users: int, centres: np.ndarray, friends: np.ndarray
+) -> np.ndarray:
+    """The keys of distinct pairs that are not among `friends`, from any user to one of the opposite community."""
+    communities, directions = len(centres), unit_rows(centres)
+    opposite = np.argmin(directions @ directions.T, axis=1)
+    keys = np.zeros(0, np.int64)
+    for _ in range(100):
+        rows = rng.integers(users, size=count - len(keys))
+        columns = opposite[rows % communities] + communities * rng.integers(users // communities, size=len(rows))
+        keys = np.union1d(keys, np.setdiff1d(pair_keys(rows, columns), friends))
+        if len(keys) == count:
+            break
+    return keys
 
 
 def _named(prefix: str, numbers: np.ndarray) -> pa.Array:

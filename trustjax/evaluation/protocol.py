@@ -9,9 +9,8 @@ import numpy as np
 
 from trustjax.data.dataset import Dataset
 from trustjax.data.events import Links
-from trustjax.data.readers import read_outside
+from trustjax.data.readers import Source, read_outside
 from trustjax.data.splits import Split, k_folds
-from trustjax.data.tables import Source
 from trustjax.errors import notice, require, require_choice
 from trustjax.evaluation.folds import Fold, describe_fold
 from trustjax.evaluation.outcomes import Evaluation, Outcome, lengths

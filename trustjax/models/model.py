@@ -11,8 +11,7 @@ from trustjax.data.arrays import pair_matrix, rows_or_empty
 from trustjax.data.dataset import Dataset
 from trustjax.data.ids import UNKNOWN, Ids, as_ids
 from trustjax.data.merging import read_activity
-from trustjax.data.readers import DEFAULT_OPTIONS, ReadOptions, read_pairs
-from trustjax.data.tables import Source
+from trustjax.data.readers import DEFAULT_OPTIONS, ReadOptions, Source, read_pairs
 from trustjax.errors import InputError, require, require_choice
 from trustjax.files import PathLike
 from trustjax.models import axes, storage

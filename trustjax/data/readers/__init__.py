@@ -1,0 +1,40 @@
+"""Users' files and tables, as checked rows.
+
+A source passes through these steps:
+
+    packing                 a path -> bytes
+    formats, text, objects  bytes or a Python object -> `Cells`, with `headers` finding where text's data starts
+    columns, layouts        `Cells` -> a `Table` of the columns that have a role, by the words in `names`
+    entries, lookups        a `Table` -> ids, with `values`, `scales` and `times` for the other columns
+    loading                 ids and values -> a `Dataset`
+"""
+
+from trustjax.data.readers.cells import Source
+from trustjax.data.readers.entries import Entries, read_events, read_interactions, read_links, read_ratings
+from trustjax.data.readers.loading import assemble, load_data, load_test, number_links
+from trustjax.data.readers.lookups import Outside, read_ids, read_outside, read_pairs
+from trustjax.data.readers.names import ITEMS, USERS
+from trustjax.data.readers.options import DEFAULT_OPTIONS, ReadOptions
+from trustjax.data.readers.values import is_number
+
+__all__ = [
+    "DEFAULT_OPTIONS",
+    "ITEMS",
+    "USERS",
+    "Entries",
+    "Outside",
+    "ReadOptions",
+    "Source",
+    "assemble",
+    "is_number",
+    "load_data",
+    "load_test",
+    "number_links",
+    "read_events",
+    "read_ids",
+    "read_interactions",
+    "read_links",
+    "read_outside",
+    "read_pairs",
+    "read_ratings",
+]

@@ -1,0 +1,116 @@
+"""Sources as a data set."""
+
+import dataclasses
+import os
+
+import numpy as np
+
+from trustjax.data.dataset import Dataset
+from trustjax.data.events import Events, Links
+from trustjax.data.ids import Ids
+from trustjax.data.readers.cells import Source, is_path
+from trustjax.data.readers.entries import Entries, check_same_clock, left_out, read_events, read_links
+from trustjax.data.readers.options import DEFAULT_OPTIONS, ReadOptions
+from trustjax.errors import require
+
+
+def load_data(
+    ratings: Source | None = None,
+    trust: Source | None = None,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    *,
+    interactions: Source | None = None,
+    distrust: Source | None = None,
+) -> Dataset:
+    """Reads ratings, an event log of `interactions`, or both, and any links of trust and distrust.
+
+    Each is a path, a DataFrame, an Arrow table, a mapping of columns, a sequence of rows or records, or a SciPy matrix
+    whose row and column numbers are the ids.
+    """
+    given = {kind: each for kind, each in (("ratings", ratings), ("interactions", interactions)) if each is not None}
+    require(given, "give ratings or interactions")
+    name = " and ".join(os.fspath(each) if is_path(each) else kind for kind, each in given.items())
+    rows, links = read_events(ratings, interactions, options), None
+    if trust is not None or distrust is not None:
+        links = read_links(trust, options, distrust=distrust)
+        check_same_clock(rows, links)
+    data = assemble(rows, links, name, options)
+    if ratings is not None:
+        require(data.has_ratings, f"{name} has no ratings: every row is blank or unrated")
+        # A declared scale vouches for equal ratings, unless the links hold what look like the ratings.
+        require(
+            np.ptp(data.rated.rating) > 0 or (options.scale and not (links and np.ptp(np.abs(links.value)) > 0)),
+            f"{name}: all ratings equal {data.rated.rating[0]:g}; give clicks or purchases with --interactions, "
+            "or are the ratings and trust files swapped?",
+        )
+    require(len(data), f"{name} has no interactions: every count is 0")
+    if trust is not None:
+        require(data.graph.nnz, "the trust file has no usable link: each is self-trust, distrust or blank")
+    for kind, source, graph in (("trust", trust, data.graph), ("distrust", distrust, data.distrust)):
+        linked = np.diff(graph.indptr) + np.bincount(graph.indices, minlength=len(data.users))
+        shares = source is None or linked[data.user].any()
+        require(shares, f"the {kind} file shares no user with {name}; do both write ids alike?")
+    return data
+
+
+def load_test(
+    ratings: Source | None = None, options: ReadOptions = DEFAULT_OPTIONS, *, interactions: Source | None = None
+) -> Dataset:
+    """Reads held-out ratings or interactions. Unlike training ratings, these may all be equal."""
+    require(ratings is not None or interactions is not None, "give ratings or interactions")
+    name = "test interactions" if ratings is None else "test ratings"
+    data = assemble(read_events(ratings, interactions, options), None, name, options)
+    require(len(data), "the test file has no ratings or interactions: every row is blank, unrated or has a count of 0")
+    return data
+
+
+def assemble(rows: Entries, links: Entries | None, name: str, options: ReadOptions = DEFAULT_OPTIONS) -> Dataset:
+    """Numbers the ids, and notes the rows that will not count."""
+    users = Ids.collect(rows.first, *(links[:2] if links else ()))
+    items = Ids.collect(rows.second)
+    events = Events.of(users.find(rows.first), items.find(rows.second), rows.value, rows.count, rows.time)
+    numbered, full_trust = None, 1.0
+    if links:
+        is_own = users.find(links.first) == users.find(links.second)
+        weights = np.nan_to_num(links.value[~is_own])
+        full_trust = float(weights.max(initial=0)) or 1.0
+        numbered = number_links(links, users, full_trust, options.undirected)
+    scale = options.scale and (float(options.scale[0]), float(options.scale[1]))
+    data = Dataset(users, items, events, numbered, scale, full_trust, name)
+    notes = [*rows.notes, *_event_notes(data)]
+    if links and numbered:
+        notes += [*links.notes, *_link_notes(numbered, len(links.value), 1 + options.undirected)]
+    notes += [
+        f"{twin!r} is also written without decimals, and counts as another id"
+        for ids in (users, items)
+        for twin in ids.twins[:1]
+    ]
+    return dataclasses.replace(data, notes=tuple(notes))
+
+
+def number_links(links: Entries, users: Ids, full_trust: float, undirected: bool) -> Links:
+    """Links between rows of `users`, with `full_trust` as weight 1. A blank weight is 0."""
+    weight = np.nan_to_num(links.value) / full_trust
+    weight = np.sign(weight) * np.clip(np.abs(weight), 1e-12, 1)
+    return Links.of(users.find(links.first), users.find(links.second), weight, links.time, undirected=undirected)
+
+
+def _event_notes(data: Dataset) -> list[str]:
+    rated, logged = data.rated, np.count_nonzero(data.events.count)
+    pairs = rated.seen.nnz
+    notes = left_out({"repeated ratings": len(rated.events.user) - pairs, "unrated rows": pairs - len(rated)})
+    repeats = logged and logged - np.count_nonzero(data.count)
+    return [*notes, f"added up {repeats:,} repeated interactions"] if repeats else notes
+
+
+def _link_notes(links: Links, rows: int, ways: int) -> list[str]:
+    newest = links.merged().weight
+    notes = left_out(
+        {
+            "repeated links": (len(links.weight) - len(newest)) // ways,
+            "self-trust links": rows - len(links.weight) // ways,
+            "links with a zero or blank weight": int((newest == 0).sum()) // ways,
+        }
+    )
+    distrust = int((newest < 0).sum()) // ways
+    return [*notes, f"read {distrust:,} links of distrust"] if distrust else notes

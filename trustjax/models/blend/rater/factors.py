@@ -16,7 +16,7 @@ from trustjax.models.blend.networks import Features
 from trustjax.models.blend.rater import gaussians
 from trustjax.models.blend.rater.activity import Activity, entry_counts, grown
 from trustjax.models.blend.rater.embeddings import Bases, embed_items
-from trustjax.models.blend.rater.gaussians import Array, Gaussians, Sums
+from trustjax.models.blend.rater.gaussians import NUMPY, Array, Gaussians, Sums
 
 _NOISE_ROUNDS = 3  # a row's posterior and its noise level depend on each other, and settle in so many
 
@@ -156,7 +156,7 @@ class Factors:
         )
         mean, noise = prior.mean(features), np.ones_like(sums.count)
         for _ in range(_NOISE_ROUNDS):
-            solved = gaussians.update(np, sums, mean, prior.variance, self.precision, noise, self.pseudo_ratings)
+            solved = gaussians.update(NUMPY, sums, mean, prior.variance, self.precision, noise, self.pseudo_ratings)
             noise = solved.noise
         return Gaussians(*(np.ascontiguousarray(table, np.float32) for table in solved))
 

@@ -26,7 +26,7 @@ from trustjax.models.blend.rater.factors import (
     neighbours_mean,
     prior_features,
 )
-from trustjax.models.blend.rater.gaussians import Array, Gaussians, Sums
+from trustjax.models.blend.rater.gaussians import Array, Backend, Gaussians, Sums
 from trustjax.sparse import HIGHEST, SparseMatrix, matmul, row_sums
 
 # These were chosen on validation ratings of FilmTrust and Epinions.
@@ -35,7 +35,8 @@ _FACTOR_VARIANCE = 0.11  # fixed, because estimating it switches off factors tha
 _PSEUDO_RATINGS = 25.0
 _RIDGES = {"constant": 7, "log_count": 60, "embedding": 15, "log_links": 240, "graph_embedding": 15, "neighbours": 7}
 
-_BLOCK = 512  # rows whose update stays in a CPU's cache
+_JAX = Backend(jnp, jax.lax.fori_loop)
+_BLOCK = 128  # rows whose update stays in a CPU's cache
 _CURVATURE_ROWS = 4096  # the curvature only sets the size of a step, so a sample will do
 
 
@@ -137,17 +138,22 @@ def _step(side: Side, sums: Sums, features: Array, ridge: Array, precision: Arra
 
     def update(block: Array) -> Gaussians:
         sums, expected, noise = block
-        return gaussians.update(jnp, sums, expected, side.variance, precision, noise, _PSEUDO_RATINGS)
+        return gaussians.update(_JAX, sums, expected, side.variance, precision, noise, _PSEUDO_RATINGS)
 
     blocks = jax.tree.map(lambda table: table.reshape(-1, _BLOCK, *table.shape[1:]), (sums, expected, side.rows.noise))
     rows = jax.tree.map(lambda table: table.reshape(-1, *table.shape[2:]), jax.lax.map(update, blocks))
 
     # Half of Newton's step, and MacKay's update: both weigh a row by its certainty, where EM would crawl.
     surprise, stride = rows.mean - expected, -(-len(features) // _CURVATURE_ROWS)
-    slopes = jnp.matmul(surprise.T, features, precision=HIGHEST) - ridge * side.regression.T
-    sample, weights = features[::stride], stride * rows.certainty[::stride]
-    curvatures = jnp.einsum("nkf,ng->kfg", weights[:, :, None] * sample[:, None], sample, precision=HIGHEST)
-    steps = jnp.linalg.solve(curvatures + jnp.diag(ridge), slopes[:, :, None])[:, :, 0].T
+    slopes = jnp.matmul(surprise.T, features, precision=HIGHEST).T - ridge[:, None] * side.regression
+    sample, certainty = features[::stride], stride * rows.certainty[::stride]
+
+    def newton(columns: slice) -> Array:
+        weighted = sample * certainty[:, columns].max(axis=1, keepdims=True, initial=0)
+        curvature = jnp.matmul(weighted.T, sample, precision=HIGHEST) + jnp.diag(ridge)
+        return jax.scipy.linalg.solve(curvature, slopes[:, columns], assume_a="pos")
+
+    steps = jnp.hstack([newton(slice(-1)), newton(slice(-1, None))])  # the factors share a bound on their curvature
     bias_variance = (jnp.sum(surprise[:, -1] ** 2) + 0.1) / (rows.certainty[:, -1].sum() + 2)
     variance = side.variance.at[-1].add(rate * (bias_variance - side.variance[-1]))
     return Side(rows, side.regression + rate / 2 * steps, variance)

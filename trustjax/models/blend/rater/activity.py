@@ -4,7 +4,8 @@ Every table and matrix has one more row than there are users or items. That last
 `UNKNOWN` (-1) selects it.
 """
 
-from typing import NamedTuple
+import dataclasses
+import functools
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,14 +15,15 @@ from trustjax.graph.rows import row_numbers
 from trustjax.models.blend.rater.levels import Levels
 
 
-class Activity(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Activity:
     """What some users did, a row each.
 
     Attributes:
         ratings: [rows + 1, items + 1] standardised ratings.
         row, rating, time: For each entry of `ratings`, its row, the rating as given, and its time if there are times.
         taken: [rows + 1, items + 1], 1 where the user rated or took up the item.
-        trustees, trusters: [rows + 1, users + 1] link weights.
+        trustees, trusters, distrusted: [rows + 1, users + 1] link weights.
     """
 
     ratings: sp.csr_array
@@ -31,6 +33,7 @@ class Activity(NamedTuple):
     taken: sp.csr_array
     trustees: sp.csr_array
     trusters: sp.csr_array
+    distrusted: sp.csr_array
 
     @classmethod
     def of(cls, profiles: Profiles, levels: Levels, shape: tuple[int, int]) -> "Activity":
@@ -38,8 +41,9 @@ class Activity(NamedTuple):
         (users, items), rated, height = shape, profiles.pairs.rated, len(profiles.rows) + 1
         ratings = resized(rated.matrix(levels.standardise(rated.rating)), height, items + 1)
         taken = resized(profiles.pairs.matrix(), height, items + 1)
-        trustees, trusters = (resized(links, height, users + 1) for links in (profiles.trustees, profiles.trusters))
-        return cls(ratings, row_numbers(ratings), rated.rating, rated.time, taken, trustees, trusters)
+        graphs = profiles.trustees, profiles.trusters, profiles.distrusted
+        links = (resized(graph, height, users + 1) for graph in graphs)
+        return cls(ratings, row_numbers(ratings), rated.rating, rated.time, taken, *links)
 
     @classmethod
     def of_everyone(cls, data: Dataset, levels: Levels) -> "Activity":
@@ -47,11 +51,15 @@ class Activity(NamedTuple):
         everyone = Profiles(np.arange(len(data.users)), data, data.graph, data.trusters, data.distrust)
         return cls.of(everyone, levels, data.shape)
 
-    @property
+    @functools.cached_property
     def ties(self) -> sp.csr_array:
-        """The links in both directions."""
-        # SciPy adds in a time that depends only on the entries, provided that no column repeats in a row.
+        """Trust in both directions."""
         return self.trustees + self.trusters
+
+    @property
+    def graphs(self) -> dict[str, sp.csr_array]:
+        """By name, the users from whose ratings a user's prior learns."""
+        return {"neighbours": self.ties, "distrusted": self.distrusted}
 
 
 def resized(matrix: sp.csr_array, height: int, width: int) -> sp.csr_array:

@@ -62,9 +62,10 @@ def prior_features(counts: np.ndarray, embedding: np.ndarray) -> dict[str, np.nd
     return {"constant": np.ones_like(counts), "log_count": np.log1p(counts), "embedding": embedding}
 
 
-def link_features(ties: sp.csr_array, graph_embedding: np.ndarray) -> dict[str, np.ndarray]:
-    """What a user's prior also reads, besides `neighbours_mean`."""
-    return {"log_links": np.log1p(entry_counts(ties))[:, None], "graph_embedding": graph_embedding}
+def user_features(activity: Activity, embedding: np.ndarray, graph_embedding: np.ndarray) -> dict[str, np.ndarray]:
+    """What a user's prior reads, besides a `neighbours_mean` for each graph."""
+    of_links = {"log_links": np.log1p(entry_counts(activity.ties))[:, None], "graph_embedding": graph_embedding}
+    return prior_features(entry_counts(activity.ratings), embedding) | of_links
 
 
 def neighbours_mean(own_means: Array, certainties: Array) -> Array:
@@ -93,13 +94,11 @@ class Factors:
         users, items, size = self.users, self.items, self.users.mean.shape[1]
         width, graph_width, packed = self.bases.items.shape[1], self.bases.users.shape[1], size * (size + 1) // 2
         both = {"constant": 1, "log_count": 1, "embedding": width}
-        linked = {"log_links": 1, "graph_embedding": graph_width, "neighbours": size}
+        linked = {"log_links": 1, "graph_embedding": graph_width, "neighbours": size, "distrusted": size}
         fits = users.graph_embedding.shape[1] == graph_width and min(self.precision, self.pseudo_ratings) > 0
         for side, prior, read in ((users, self.user_prior, both | linked), (items, self.item_prior, both)):
             fits &= (side.mean.shape[1], side.covariance.shape[1], side.embedding.shape[1]) == (size, packed, width)
-            fits &= {name: each.shape for name, each in prior.regression.items()} == {
-                name: (height, size) for name, height in read.items()
-            }
+            fits &= all(each.shape == (read.get(name), size) for name, each in prior.regression.items())
             fits &= len(prior.variance) == size and (prior.variance > 0).all() and (side.noise > 0).all()
         if not fits:
             raise ValueError("the rating factors and their priors do not fit each other")
@@ -117,9 +116,10 @@ class Factors:
 
     def solve_users(self, activity: Activity) -> Users:
         """The users of `activity`, given the items and the users to whom they are linked."""
-        (embedding, graph_embedding), ties = self.bases.embed_users(activity), activity.ties
-        features = prior_features(entry_counts(activity.ratings), embedding) | link_features(ties, graph_embedding)
-        features["neighbours"] = neighbours_mean(ties @ self.users.own_mean, ties @ self.users.certainty)
+        embedding, graph_embedding = self.bases.embed_users(activity)
+        features = user_features(activity, embedding, graph_embedding)
+        for name, graph in activity.graphs.items():
+            features[name] = neighbours_mean(graph @ self.users.own_mean, graph @ self.users.certainty)
         solved = self._solve(activity.ratings, self.items, self.user_prior, features)
         return Users(*solved[:5], embedding, graph_embedding)
 

@@ -22,8 +22,7 @@ class Index(NamedTuple):
 
     users: Users
     summary: Columns
-    trustees: Rows
-    trusters: Rows
+    links: dict[str, Rows]
     own_residuals: Rows
     residuals_by_item: Rows
 
@@ -51,8 +50,7 @@ class Describer:
         """The index for asking about any user of the training data."""
         users = self.factors.users
         residuals = with_values(everyone.ratings, _residuals(everyone, self.factors, users))
-        matrices = everyone.trustees, everyone.trusters, residuals, residuals.T
-        return Index(users, self.summaries.users, *map(rows_of, matrices))
+        return Index(users, self.summaries.users, _links(everyone), rows_of(residuals), rows_of(residuals.T))
 
     def index_profiles(self, profiles: Profiles, of_everyone: Index) -> Index:
         """The index for asking about `profiles`. The time that it takes does not depend on the data's size."""
@@ -61,8 +59,8 @@ class Describer:
         users = self.factors.solve_users(activity)
         residuals = _residuals(activity, self.factors, users)
         summary = self.summariser.summarise_users(activity, residuals, users, self.summaries)
-        matrices = activity.trustees, activity.trusters, with_values(activity.ratings, residuals)
-        return Index(users, summary, *map(rows_of, matrices), of_everyone.residuals_by_item)
+        own_residuals = rows_of(with_values(activity.ratings, residuals))
+        return Index(users, summary, _links(activity), own_residuals, of_everyone.residuals_by_item)
 
     def describe(self, index: Index, rows: np.ndarray, items: np.ndarray) -> tuple[Columns, np.ndarray]:
         """The features of each pair, and the logits of the distribution that the factors alone give."""
@@ -79,14 +77,17 @@ class Describer:
             "similar_items": similarity_sums(index.own_residuals, factors.items.embedding, rows, of_item, scan),
             "similar_users": similarity_sums(by_item, factors.users.embedding, items, of_user, scan),
             "nearby_users": similarity_sums(by_item, factors.users.graph_embedding, items, in_graph, scan),
-            "trustees": overlaps(index.trustees, by_item, rows, items).T[1:3],
-            "trusters": overlaps(index.trusters, by_item, rows, items).T[1:3],
+            **{name: overlaps(links, by_item, rows, items).T[1:3] for name, links in index.links.items()},
         }
         for name, (weight, total) in neighbourhoods.items():
             features |= {f"{name}_residual": total / (weight + 1), f"{name}_log_weight": np.log1p(weight)}
         features |= {f"user_{name}": column[rows] for name, column in index.summary.items()}
         features |= {f"item_{name}": column[items] for name, column in self.summaries.items.items()}
         return features, self.summariser.levels.logits(mean, variance + noise)
+
+
+def _links(activity: Activity) -> dict[str, Rows]:
+    return {name: rows_of(getattr(activity, name)) for name in ("trustees", "trusters", "distrusted")}
 
 
 def _residuals(activity: Activity, factors: Factors, users: Users) -> np.ndarray:

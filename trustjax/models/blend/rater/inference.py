@@ -4,6 +4,7 @@ A sweep updates all users and then all items. It also estimates the priors' regr
 the noise levels, so there is nothing to tune.
 """
 
+import dataclasses
 from typing import NamedTuple
 
 import jax
@@ -11,18 +12,19 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.graph.rows import row_numbers, with_values
-from trustjax.linalg import degree_scales, truncated_svd
+from trustjax.data.arrays import pair_keys
+from trustjax.graph.rows import row_numbers
 from trustjax.models.blend.networks import Features
 from trustjax.models.blend.rater import gaussians
-from trustjax.models.blend.rater.activity import Activity, entry_counts, resized
-from trustjax.models.blend.rater.embeddings import Bases, embed_items
+from trustjax.models.blend.rater.activity import Activity, resized
+from trustjax.models.blend.rater.embeddings import embed_items
+from trustjax.models.blend.rater.spectra import find_bases, leading_directions
 from trustjax.models.blend.rater.factors import (
     Factors,
     Items,
     Prior,
     Users,
-    link_features,
+    user_features,
     neighbours_mean,
     prior_features,
 )
@@ -30,10 +32,12 @@ from trustjax.models.blend.rater.gaussians import Array, Backend, Gaussians, Sum
 from trustjax.sparse import HIGHEST, SparseMatrix, matmul, row_sums
 
 # These were chosen on validation ratings of FilmTrust and Epinions.
-_WIDTH = 32  # of the embeddings
 _FACTOR_VARIANCE = 0.11  # fixed, because estimating it switches off factors that still help
 _PSEUDO_RATINGS = 25.0
 _RIDGES = {"constant": 7, "log_count": 60, "embedding": 15, "log_links": 240, "graph_embedding": 15, "neighbours": 7}
+_RIDGES["distrusted"] = _RIDGES["neighbours"]
+_FIRST_SIZE = 0.4  # of the items' factors
+_SWEEPS_WITHOUT_PRIORS = 2  # until there are factors for the priors to learn from
 
 _JAX = Backend(jnp, jax.lax.fori_loop)
 _BLOCK = 128  # rows whose update stays in a CPU's cache
@@ -56,70 +60,93 @@ class State(NamedTuple):
     precision: Array
 
 
-def find_bases(everyone: Activity, seed: int) -> Bases:
-    """The bases that embed users and items."""
-    return Bases(_basis(everyone.taken, _WIDTH, seed), _basis(everyone.ties, _WIDTH, seed))
+class Inference:
+    """Fits factors to some activity, or to parts of it.
 
-
-def fit_factors(
-    activity: Activity, whole: Activity, bases: Bases, *, rank: int, sweeps: int, seed: int, start: State | None = None
-) -> tuple[Factors, State]:
-    """The factors of `activity`, and the state from which a fit to more activity can `start`.
-
-    Fits to parts of one `whole` share compiled code.
+    The parts share its bases, which know nothing of the ratings' values, and its layout, and so its compiled code.
     """
-    ties, (embedding, graph_embedding) = activity.ties, bases.embed_users(activity)
-    item_embedding = embed_items(activity, embedding)
-    users, items = activity.ratings.shape
-    of_users = prior_features(entry_counts(activity.ratings), embedding) | link_features(ties, graph_embedding)
-    of_items = prior_features(np.bincount(activity.ratings.indices, minlength=items), item_embedding)
-    user_widths, item_widths = _widths(of_users) | {"neighbours": rank + 1}, _widths(of_items)
 
-    state = _sweep(
-        start
-        or State(_blank(users, user_widths, rank), _first_items(activity, item_widths, rank, seed), np.float32(1.5)),
-        _in_blocks(activity.ratings, whole.ratings),
-        _in_blocks(ties, whole.ties),
-        [_stacked(of_users), _stacked(of_items)],
-        [
-            np.repeat(np.float32([_RIDGES[name] for name in each]), [*each.values()])
-            for each in (user_widths, item_widths)
-        ],
-        # The priors wait for two sweeps, until there are factors to learn from.
-        first=2 if start else 0,
-        stop=sweeps + (2 if start else 0),
-    )
-    fitted = jax.device_get(state)
-    factors = Factors(
-        Users(*(table[:users] for table in fitted.users.rows[:5]), embedding, graph_embedding),
-        Items(*(table[:items] for table in fitted.items.rows[:3]), item_embedding),
-        bases,
-        _named_prior(fitted.users, user_widths),
-        _named_prior(fitted.items, item_widths),
-        float(fitted.precision),
-        _PSEUDO_RATINGS,
-    )
-    return factors, state
+    def __init__(self, whole: Activity, rank: int, seed: int) -> None:
+        self._rank, self._seed, self._bases = rank, seed, find_bases(whole, seed)
+        self._ratings = _Layout(whole.ratings)
+        self._graphs = {name: _Layout(graph) for name, graph in sorted(whole.graphs.items()) if graph.nnz}
+
+    def fit(self, activity: Activity, sweeps: int, start: State | None = None) -> tuple[Factors, State]:
+        """The factors of `activity`, and the state from which a fit to more activity can `start`."""
+        (users, items), rank = activity.ratings.shape, self._rank
+        embedding, graph_embedding = self._bases.embed_users(activity)
+        item_embedding = embed_items(activity, embedding)
+        of_users = user_features(activity, embedding, graph_embedding)
+        of_items = prior_features(np.bincount(activity.ratings.indices, minlength=items), item_embedding)
+        widths = _widths(of_users) | dict.fromkeys(self._graphs, rank + 1), _widths(of_items)
+        wait = _SWEEPS_WITHOUT_PRIORS if start is None else 0
+        if start is None:
+            first_items = _with_directions(_blank(items, widths[1], rank), activity, self._seed)
+            start = State(_blank(users, widths[0], rank), first_items, np.float32(1.5))
+        state = _sweep(
+            start,
+            self._ratings.holding(activity.ratings),
+            [layout.holding(activity.graphs[name]) for name, layout in self._graphs.items()],
+            [_stacked(of_users), _stacked(of_items)],
+            [np.repeat(np.float32([_RIDGES[name] for name in each]), [*each.values()]) for each in widths],
+            wait,
+            sweeps,
+        )
+        fitted = jax.device_get(state)
+        factors = Factors(
+            Users(*(table[:users] for table in fitted.users.rows[:5]), embedding, graph_embedding),
+            Items(*(table[:items] for table in fitted.items.rows[:3]), item_embedding),
+            self._bases,
+            _named_prior(fitted.users, widths[0]),
+            _named_prior(fitted.items, widths[1]),
+            float(fitted.precision),
+            _PSEUDO_RATINGS,
+        )
+        return factors, state
+
+
+class _Layout:
+    """A matrix on the device, padded to whole blocks of rows and columns."""
+
+    def __init__(self, matrix: sp.csr_array) -> None:
+        self._keys = np.append(_keys(matrix), np.iinfo(np.int64).max)
+        self._matrix = jax.device_put(SparseMatrix.from_scipy(resized(matrix, *map(_whole_blocks, matrix.shape))))
+
+    def holding(self, part: sp.csr_array) -> SparseMatrix:
+        """The entries of `part`, less any that the whole matrix lacks because they were later withdrawn."""
+        keys = _keys(part)
+        at = np.searchsorted(self._keys, keys)
+        found = self._keys[at] == keys
+        values, mask = np.zeros(self._matrix.mask.shape, np.float32), np.zeros(self._matrix.mask.shape, bool)
+        values[at[found]], mask[at[found]] = part.data[found], True
+        return dataclasses.replace(self._matrix, values=values, mask=mask)
 
 
 @jax.jit
 def _sweep(
-    state: State, ratings: SparseMatrix, ties: SparseMatrix, features: Array, ridges: Array, first: int, stop: int
+    state: State,
+    ratings: SparseMatrix,
+    graphs: list[SparseMatrix],
+    features: Array,
+    ridges: Array,
+    wait: int,
+    count: int,
 ) -> State:
     counts = [row_sums(each.with_values(1.0)) for each in (ratings, ratings.T)]
 
     def one_sweep(number: Array, state: State) -> State:
         users, items, precision = state
         # The last sweep leaves the priors alone, so that they are the ones that the rows were solved with.
-        rate = jnp.where((number >= 2) & (number < stop - 1), 1.0, 0.0)
-        linked = matmul(ties, jnp.hstack([users.rows.own_mean, users.rows.certainty]))
-        of_users = jnp.hstack([features[0], neighbours_mean(*jnp.split(linked, 2, axis=1))])
+        rate = jnp.where((number >= wait) & (number < count - 1), 1.0, 0.0)
+        said = jnp.hstack([users.rows.own_mean, users.rows.certainty])
+        linked = [neighbours_mean(*jnp.split(matmul(graph, said), 2, axis=1)) for graph in graphs]
+        of_users = jnp.hstack([features[0], *linked])
         users = _step(users, _sums(ratings, counts[0], items.rows), of_users, ridges[0], precision, rate)
         items = _step(items, _sums(ratings.T, counts[1], users.rows), features[1], ridges[1], precision, rate)
         error = jnp.sum(items.rows.noise * items.rows.error)
         return State(users, items, (counts[1].sum() + _PSEUDO_RATINGS) / (error + _PSEUDO_RATINGS))
 
-    return jax.lax.fori_loop(first, stop, one_sweep, state)
+    return jax.lax.fori_loop(0, count, one_sweep, state)
 
 
 def _sums(ratings: SparseMatrix, counts: Array, other: Gaussians) -> Sums:
@@ -169,37 +196,16 @@ def _blank(count: int, widths: dict[str, int], rank: int) -> Side:
     return Side(rows, regression, np.full(size, _FACTOR_VARIANCE, np.float32))
 
 
-def _first_items(activity: Activity, widths: dict[str, int], rank: int, seed: int) -> Side:
-    """The leading directions of the ratings, less biases, start the factors off. From zero they would never move."""
-    ratings, residuals = activity.ratings, activity.ratings.data
-    for rows in (ratings.indices, activity.row):
-        residuals = residuals - (np.bincount(rows, residuals) / (np.bincount(rows) + 3))[rows]
-    directions = _basis(with_values(ratings, residuals), rank, seed)
-    sizes = np.sqrt(np.sum(directions[ratings.indices] ** 2, axis=0) / max(ratings.nnz, 1))
-    items = _blank(len(directions), widths, rank)
-    items.rows.mean[: len(directions), : directions.shape[1]] = 0.4 * directions / (sizes + 1e-9)
-    return items
+def _with_directions(items: Side, activity: Activity, seed: int) -> Side:
+    """Factors would never move from zero, so the items' start as the leading directions of the ratings."""
+    mean = items.rows.mean.copy()
+    directions = leading_directions(activity, mean.shape[1] - 1, seed)
+    mean[: len(directions), : directions.shape[1]] = _FIRST_SIZE * directions
+    return items._replace(rows=items.rows._replace(mean=mean))
 
 
-def _basis(matrix: sp.csr_array, width: int, seed: int) -> np.ndarray:
-    """Leading right singular vectors after scaling by degree.
-
-    Degrees are raised by ten times their mean, or tiny closed groups would take all the leading vectors.
-    """
-    if not (matrix.nnz and width):
-        return np.zeros((matrix.shape[1], 0), np.float32)
-    pattern = with_values(matrix, 1)
-    right, left = (
-        degree_scales(pattern, 10 * matrix.nnz / np.count_nonzero(pattern.sum(axis=axis)), axis) for axis in (0, 1)
-    )
-    scaled = with_values(matrix, matrix.data * left[row_numbers(matrix)] * right[matrix.indices])
-    return right[:, None] * truncated_svd([scaled], width + 8, seed=seed).right[:, :width]
-
-
-def _in_blocks(matrix: sp.csr_array, whole: sp.csr_array) -> SparseMatrix:
-    shape = [_whole_blocks(size) for size in matrix.shape]
-    room = with_values(whole, 1) + with_values(matrix, 1)  # the part may hold a link that was later withdrawn
-    return SparseMatrix.from_scipy(resized(matrix, *shape), room=resized(room, *shape))
+def _keys(matrix: sp.csr_array) -> np.ndarray:
+    return pair_keys(row_numbers(matrix), matrix.indices)
 
 
 def _whole_blocks(count: int) -> int:

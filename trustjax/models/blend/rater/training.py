@@ -11,7 +11,7 @@ from trustjax.data.arrays import pair_keys
 from trustjax.data.dataset import Dataset
 from trustjax.graph.rows import one_blas_thread
 from trustjax.models.blend.networks import Layer, Network
-from trustjax.models.blend.rater.examples import Fitter, described, make_examples
+from trustjax.models.blend.rater.examples import Fitter, described
 from trustjax.models.blend.rater.levels import Levels
 from trustjax.models.blend.rater.scorer import Rater
 from trustjax.models.blend.training import Examples, learn_network
@@ -27,12 +27,12 @@ def learn_rater(
 ) -> tuple[Rater, dict[str, float]]:
     """The rating model, and its RMSE on `run.validation` or else on examples that its network did not learn from."""
     with run.phase("factors"), one_blas_thread():
-        fitter = Fitter.of(data, rank=rank, sweeps=sweeps or default_sweeps(data), seed=run.seed)
-        describer = fitter.describer(fitter.whole)
+        fitter = Fitter(data, rank=rank, sweeps=sweeps or default_sweeps(data), folds=folds, seed=run.seed)
+        describer = fitter.describer(fitter.everyone)
     with run.phase("describing each rating from the others"), one_blas_thread():
         given = data.select(np.zeros(len(data), bool)) if run.validation is None else run.validation.rated
-        validation = described(describer, describer.index(fitter.whole), *given.rows_in(data), given.rating)
-        examples = make_examples(data, fitter, folds, validation.take(slice(0)), run)
+        validation = described(describer, describer.index(fitter.everyone), *given.rows_in(data), given.rating)
+        examples = fitter.examples(validation.take(slice(0)), run)
         if not len(given):
             examples, validation = hold_out(examples, by_user=fitter.timed, seed=run.seed)
     with run.phase("rating network"):

@@ -93,6 +93,8 @@ def fit(
     with _on_device(devices):
         config, trials = _choose(config, data, grid or {}, run)
         scorer = config.learn(data, run)
+    if validation is not None and not run.scores:
+        run.scores[config.aim.metric] = config.aim.score(scorer, Split(data, validation))
     curve = trials[0].curve if trials else None
     fitted = Fitted(whole, scorer, defence)
     model = Model(config.name, config.hparams, fitted, run.scores, curve, trials, run.seconds, run.notes)
@@ -162,7 +164,7 @@ def _choose(config: Config, data: Dataset, grid: Grid, run: Run) -> tuple[Config
         with run.phase("tuning biases"):
             trials = _search(bias, bias.validator(split, run), split)
         config, baseline = config.replace(**trials[0].settings), {"bias_rmse": trials[0].rmse}
-    if points or config.needs_validation:
+    if points or not isinstance(config, Bias):  # even with nothing left to choose, the score must be the model's own
         with run.phase("tuning"):
             validator = config.validator(split, run)
             trials = (

@@ -1,6 +1,7 @@
 """Each command's flags. They live in a registry of their own, and this module imports nothing heavy."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from absl import flags
 from absl.flags import FlagValues
@@ -18,60 +19,86 @@ def _lists(values: FlagValues, **helps: str) -> None:
         flags.DEFINE_list(name, None, help, flag_values=values)
 
 
-def _reading(values: FlagValues) -> None:
+def _switches(values: FlagValues, **helps: str) -> None:
+    for name, help in helps.items():
+        flags.DEFINE_bool(name, False, help, flag_values=values)
+
+
+def _count(values: FlagValues, name: str, default: int, help: str) -> None:
+    flags.DEFINE_integer(name, default, help, lower_bound=1, flag_values=values)
+
+
+def _choice(values: FlagValues, name: str, choices: str, help: str, default: str | None = None) -> None:
+    flags.DEFINE_enum(name, default, choices.split(), help, flag_values=values)
+
+
+def _files(values: FlagValues, prefix: str = "A file of") -> None:
+    _text(
+        values,
+        ratings=f"{prefix} ratings: user, item, rating and optional time.",
+        interactions=f"{prefix} clicks, plays or purchases: user, item, and optional count and time.",
+        trust=f"{prefix} links: truster, trustee, and optional weight and time.",
+        distrust=f"{prefix} links that count as negative.",
+    )
     _lists(
         values,
         ratings_columns="The user, item, rating and optional time columns, as names or numbers from 1.",
+        interactions_columns="The user, item, and optional count and time columns. Leave one empty to skip it.",
         trust_columns="The truster, trustee and optional weight and time columns, as names or numbers from 1.",
         scale="The lowest and highest possible rating, such as 1,5. By default, as seen.",
         unrated="Rating values that mean 'met but not rated', such as 0.",
     )
     _text(values, time_format="The form of ambiguous times, such as %d/%m/%Y.")
-    flags.DEFINE_bool("undirected", False, "Each link also holds in reverse.", flag_values=values)
+    _switches(values, undirected="Each link also holds in reverse.")
     flags.DEFINE_string("encoding", "utf-8", "The encoding of text files.", flag_values=values)
 
 
 def data(values: FlagValues) -> None:
     """The flags that name data and a seed."""
+    _files(values)
     _text(
-        values,
-        ratings="A file of user, item and rating.",
-        trust="A file of truster, trustee and optional weight.",
-        dataset="In place of files: filmtrust, epinions, ciao or synthetic (the default).",
+        values, dataset="In place of files: filmtrust, epinions, ciao, synthetic_interactions or synthetic (default)."
     )
-    _reading(values)
     flags.DEFINE_integer("seed", 0, "Seeds every random choice.", lower_bound=0, upper_bound=2**31, flag_values=values)
-    flags.DEFINE_enum(
-        "device", None, ["cpu", "gpu", "tpu"], "Where to train. By default, the best there is.", flag_values=values
-    )
+    _choice(values, "device", "cpu gpu tpu", "Where to train. By default, the best there is.")
 
 
 def _fitting(values: FlagValues) -> None:
     data(values)
-    flags.DEFINE_integer(
-        "devices", 1, "How many devices of each process share the data.", lower_bound=1, flag_values=values
+    _choice(values, "task", "ratings lists both", "What is learned and tuned. By default, as model and data allow.")
+    _text(values, validation="A file of pairs to tune and stop on, in place of a drawn part. Never trained on.")
+    _choice(
+        values, "held_out", "ratings interactions", "What a validation or test file holds. By default, as the data."
     )
-    flags.DEFINE_bool("quiet", False, "Show no progress.", flag_values=values)
+    _count(values, "devices", 1, "How many devices of each process share the data.")
+    _switches(values, ignore_time="Learn as if nothing had a time.", quiet="Show no progress.")
 
 
 def _table(values: FlagValues) -> None:
     _text(values, output="A file for the result, in place of standard output.")
-    formats = ["csv", "jsonl", "parquet", "copy"]
-    flags.DEFINE_enum(
-        "format", None, formats, "By default, from --output. copy is CSV with ids untouched.", flag_values=values
-    )
+    _choice(values, "format", "csv jsonl parquet copy", "By default, from --output. copy is CSV with ids untouched.")
+
+
+def _saved_model(values: FlagValues) -> None:
+    _text(values, model_file="A model that `trustjax train` saved.")
+    _files(values, "Taken in without retraining, a file of new")
 
 
 def _serving(values: FlagValues) -> None:
-    _text(
-        values,
-        model_file="A model that `trustjax train` saved.",
-        ratings="New ratings to take in without retraining (trustblend only).",
-        trust="New links to take in without retraining (trustblend only).",
-    )
-    _lists(values, pairs_columns="The user and item columns of a file of pairs.")
-    _reading(values)
+    _saved_model(values)
     _table(values)
+
+
+def _asking(values: FlagValues, kind: str) -> None:
+    _serving(values)
+    flags.DEFINE_multi_string(kind, [], "An id. Repeat the flag for several.", flag_values=values)
+    _text(values, **{f"{kind}s": f"A file with one {kind} a line. With neither this nor --{kind}, all {kind}s."})
+    _count(values, "top", 10, "The most entries in a list.")
+
+
+def _pairs(values: FlagValues, **helps: str) -> None:
+    _text(values, **helps)
+    _lists(values, pairs_columns="The user and item columns of a file of pairs.")
 
 
 def _train(values: FlagValues) -> None:
@@ -86,9 +113,9 @@ def _train(values: FlagValues) -> None:
     )
     flags.DEFINE_multi_string("hparams", [], "Such as rank=10,hops=2 or preset=paper_epinions.", flag_values=values)
     flags.DEFINE_multi_string(
-        "search", [], "A grid to try on validation ratings, such as rank=5/10,penalty=0.3/1.", flag_values=values
+        "search", [], "A grid to try on validation data, such as rank=5/10,penalty=0.3/1.", flag_values=values
     )
-    flags.DEFINE_integer("processes", 1, "How many processes train together.", lower_bound=1, flag_values=values)
+    _count(values, "processes", 1, "How many processes train together.")
     flags.DEFINE_integer(
         "process_id", 0, "Which of them this is. Process 0 writes the output.", lower_bound=0, flag_values=values
     )
@@ -96,47 +123,68 @@ def _train(values: FlagValues) -> None:
 
 def _predict(values: FlagValues) -> None:
     _serving(values)
-    _text(values, pairs="A file of user and item. Later columns are ignored.")
+    _pairs(values, pairs="A file of user and item. Later columns are ignored.")
 
 
 def _recommend(values: FlagValues) -> None:
+    _asking(values, "user")
+    _text(values, items="A file with one candidate item a line. By default, all items.")
+    _pairs(values, exclude="A file of (user, item) pairs never to recommend.")
+    _switches(values, explain="Name the trustees and own items behind each score.")
+
+
+def _embeddings(values: FlagValues) -> None:
     _serving(values)
+    _choice(values, "of", "users items", "Whose vectors to write.", default="users")
+
+
+def _update(values: FlagValues) -> None:
+    _saved_model(values)
     _text(
         values,
-        users="A file with one user a line. With neither this nor --user, all users.",
-        items="A file with one candidate item a line. By default, all items.",
-        exclude="A file of (user, item) pairs never to recommend.",
+        forget="A file with one user a line, whose ids, events, links and vectors leave the model.",
+        output="Where to save the model. It may be the --model_file.",
     )
-    flags.DEFINE_multi_string("user", [], "A user's id.", flag_values=values)
-    flags.DEFINE_integer("top", 10, "The most items in a list.", lower_bound=1, flag_values=values)
-    flags.DEFINE_bool("explain", False, "Name the trustees and own items behind each score.", flag_values=values)
 
 
 def _evaluate(values: FlagValues) -> None:
     _fitting(values)
     _table(values)
-    _text(
-        values, test="A file of test ratings, in place of folds.", report="A folder for an HTML report and its tables."
-    )
-    _lists(values, outside="Other programs' predictions for the same folds, as LABEL=FILE.")
-    flags.DEFINE_list("models", DEFAULT_MODEL, f"Any of {', '.join(MODELS)}. bias is always added.", flag_values=values)
+    flags.DEFINE_list("models", DEFAULT_MODEL, f"Any of {', '.join(MODELS)}. A baseline is added.", flag_values=values)
     flags.DEFINE_multi_string(
         "hparams", [], "Such as sotpsvd.rank=5, or rank=5 for all that have it.", flag_values=values
     )
-    flags.DEFINE_integer("folds", 5, "The number of random folds.", lower_bound=2, flag_values=values)
-    flags.DEFINE_enum("split", "folds", ["folds", "time"], "time tests on the newest fifth.", flag_values=values)
-    flags.DEFINE_integer("seeds", 1, "How many seeds to repeat each fit with.", lower_bound=1, flag_values=values)
-    flags.DEFINE_integer("top", 10, "The length of the scored lists; 0 scores none.", lower_bound=0, flag_values=values)
-    flags.DEFINE_integer("list_users", 10_000, "The most lists to score in a fold.", lower_bound=1, flag_values=values)
-    flags.DEFINE_string("baseline", "bias", "The model that intervals compare against.", flag_values=values)
-    flags.DEFINE_bool(
-        "trust_check", False, "Compare the real graph with a rewired one and with none.", flag_values=values
+    _choice(values, "split", "folds time", "Random folds, or the newest events.", default="folds")
+    _count(values, "folds", 5, "The number of random folds. With --split=time, of cut-offs, and then 1 unless given.")
+    _text(
+        values,
+        test="A file of test ratings or interactions, in place of folds.",
+        baseline="Prints intervals against this model.",
+        report="A folder for an HTML report and its tables.",
     )
+    _lists(values, outside="Other programs' predictions or lists for the same folds, as LABEL=FILE.")
+    _count(values, "seeds", 1, "How many seeds to repeat each fit with.")
+    flags.DEFINE_list("top", "10", "The lengths of the scored lists, such as 10,20; 0 scores none.", flag_values=values)
+    _count(values, "list_users", 10_000, "The most lists to score in a fold.")
+    _choice(values, "by", "activity links", "Group the users by their number of items or of links.")
+    _switches(values, trust_check="Compare the real graph with a rewired one and with none.")
 
 
-COMMANDS: dict[str, tuple[str, Callable[[FlagValues], None]]] = {
-    "train": ("Fit a model, print a summary and save it.", _train),
-    "predict": ("Predict ratings for pairs of user and item.", _predict),
-    "recommend": ("List the best unrated items for users.", _recommend),
-    "evaluate": ("Score models on held-out ratings.", _evaluate),
+class Command(NamedTuple):
+    """What a command does, its flags, and the module of this package that has a function of its name."""
+
+    summary: str
+    define: Callable[[FlagValues], None]
+    module: str
+
+
+COMMANDS = {
+    "train": Command("Fit a model, print a summary and save it.", _train, "training"),
+    "evaluate": Command("Score models on held-out ratings or interactions.", _evaluate, "evaluating"),
+    "predict": Command("Predict ratings for pairs of user and item.", _predict, "serving"),
+    "recommend": Command("List the best new items for users.", _recommend, "serving"),
+    "similar": Command("List the items most like others.", lambda values: _asking(values, "item"), "serving"),
+    "follow": Command("List people whom users are likely to trust.", lambda values: _asking(values, "user"), "serving"),
+    "embeddings": Command("Write the users' or the items' vectors.", _embeddings, "serving"),
+    "update": Command("Save a model with new activity, or without some users.", _update, "serving"),
 }

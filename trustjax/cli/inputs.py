@@ -1,18 +1,16 @@
 """From flags to the library's arguments."""
 
-import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from absl.flags import FlagValues
 
 from trustjax.data.dataset import Dataset
 from trustjax.data.public import load_dataset
-from trustjax.data.readers import ReadOptions, is_number, load_data
-from trustjax.errors import notice, require
-from trustjax.files import check_writable
-
-_INPUT_FILES = ("ratings", "trust", "test", "pairs", "users", "items", "exclude", "model_file")
+from trustjax.data.readers import ReadOptions, load_data, load_test
+from trustjax.errors import InputError, notice, require
+from trustjax.models.config import Config
+from trustjax.models.fitting import usable_data
 
 
 def read_options(flags: FlagValues) -> ReadOptions:
@@ -26,19 +24,50 @@ def read_options(flags: FlagValues) -> ReadOptions:
     return ReadOptions(**given)
 
 
+def data_files(flags: FlagValues) -> dict[str, Any]:
+    """The files of events and links that were given, by the names that `load_data` and `with_activity` take."""
+    return {name: flags[name].value for name in ("ratings", "interactions", "trust", "distrust") if flags[name].value}
+
+
 def read_data(flags: FlagValues) -> Dataset:
-    """The data that --ratings and --trust, or --dataset, name."""
-    if flags.ratings:
-        require(not flags.dataset, "give --ratings or --dataset, not both")
-        return load_data(flags.ratings, flags.trust, read_options(flags))
-    require(not flags.trust, "--trust needs --ratings")
-    require(
-        read_options(flags) == ReadOptions() or ("test" in flags and flags.test),
-        "flags for reading files need --ratings",
-    )
+    """The data that the files, or --dataset, name."""
+    files, options = data_files(flags), read_options(flags)
+    holds_out = any(name in flags and flags[name].value for name in ("test", "validation"))
+    if flags.ratings or flags.interactions:
+        require(not flags.dataset, "give files or --dataset, not both")
+        for kind in ("ratings", "interactions"):  # or the wrong columns would be read in silence
+            is_used = kind in files or not flags[f"{kind}_columns"].value or (holds_out and flags.ratings)
+            require(is_used, f"--{kind}_columns needs --{kind}")
+        return load_data(**files, options=options)
+    require(not files, f"--{next(iter(files), '')} needs --ratings or --interactions")
+    require(options == ReadOptions() or holds_out, "flags for reading files need --ratings or --interactions")
     if not flags.dataset:
-        notice("No --ratings or --dataset: using synthetic data.")
+        notice("No --ratings, --interactions or --dataset: using synthetic data.")
     return load_dataset(flags.dataset or "synthetic")
+
+
+def read_data_for(flags: FlagValues, configs: Sequence[Config]) -> Dataset:
+    """`read_data`, checked against the models before anything is fitted."""
+    data = read_data(flags)
+    for config in configs:
+        usable_data(config, data)
+        if data.trust is None and config.reads_trust:
+            notice(f"No trust file: {config.name} learns without links.")
+    return data
+
+
+def read_held_out(flags: FlagValues, name: str, data: Dataset) -> Dataset | None:
+    """The file of --test or --validation, if any. It holds what `data` holds: ratings, interactions or either."""
+    if not (path := flags[name].value):
+        return None
+    options = read_options(flags)
+    if (flags.held_out or ("ratings" if data.has_ratings else "interactions")) == "ratings":
+        try:
+            return load_test(path, options)
+        except InputError as error:
+            if flags.held_out or not flags.interactions or "no rating column" not in str(error):
+                raise
+    return load_test(interactions=path, options=options)
 
 
 def assignments(flag: str, lists: Iterable[str]) -> dict[str, str]:
@@ -47,13 +76,3 @@ def assignments(flag: str, lists: Iterable[str]) -> dict[str, str]:
     for name, equals, _ in entries:
         require(equals, f"--{flag} takes NAME=VALUE entries, not {name!r}")
     return {name.strip(): value.strip() for name, _, value in entries}
-
-
-def check_outputs(flags: FlagValues, paths: Iterable[Any]) -> None:
-    """Fails before any work if an output cannot be written, or would replace an input."""
-    for path in filter(None, paths):
-        check_writable(path)
-        for name in _INPUT_FILES:
-            source = flags[name].value if name in flags else None
-            same = source and os.path.isfile(path) and os.path.exists(source) and os.path.samefile(path, source)
-            require(not same, f"writing {path} would replace the input --{name}")

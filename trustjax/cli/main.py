@@ -20,16 +20,18 @@ def main(argv: Sequence[str] | None = None) -> None:
     command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if command in _HELP or command == "help":
         print("usage: trustjax COMMAND [FLAGS]\n\nTrust-aware recommendation: ratings and lists.\n")
-        print(*(f"  {name:<12}{summary}" for name, (summary, _) in COMMANDS.items()), sep="\n")
+        print(*(f"  {name:<12}{each.summary}" for name, each in COMMANDS.items()), sep="\n")
         print("\nCOMMAND --help lists its flags, and train --model=NAME --help a model's hyperparameters.")
         return
     if command not in COMMANDS:
         sys.exit(f"trustjax: error: unknown command {command!r}; choose from {', '.join(COMMANDS)}")
 
-    def act(values: flags.FlagValues) -> None:
-        pkgutil.resolve_name(f"trustjax.cli.commands:{command}")(values)
+    summary, define, module = COMMANDS[command]
 
-    run(f"trustjax {command}", *COMMANDS[command], act, arguments)
+    def act(values: flags.FlagValues) -> None:
+        pkgutil.resolve_name(f"trustjax.cli.{module}:{command}")(values)
+
+    run(f"trustjax {command}", summary, define, act, arguments)
 
 
 @process.forgiving_streams()

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import pyarrow.parquet
 import pytest
-from conftest import RATINGS, TRUST, write_rows
+from conftest import RATINGS, TRUST, links, write_rows
 
 import trustjax
 from trustjax.models.registry import MODELS
 
 DATA = "--ratings=ratings.csv", "--trust=trust.csv"
+QUICK = "rank=2,trials=1"
 
 
 @pytest.fixture
@@ -110,6 +111,98 @@ def test_evaluate_by_folds_file_and_time(run):
     assert "moletrust (no graph)" in Path("out/report.html").read_text()
 
 
+@pytest.fixture
+def log(command):
+    """A timed event log, its links, and a random part of it held out."""
+    data = trustjax.synthetic_data(users=60, items=40, ratings=900, links=300, interactions=True)
+    names = data.users.names.take(data.user).to_pylist(), data.items.names.take(data.item).to_pylist()
+    rows = list(zip(data.time.astype(int), *names, strict=True))
+    write_rows("log.csv", [("a", "b", "c"), *rows])
+    write_rows("held.csv", [("a", "b", "c"), *rows[::9]])
+    write_rows("trust.csv", [link[:2] for link in links(data)])
+    return "--interactions=log.csv", "--interactions_columns=b,c,,a", "--trust=trust.csv"
+
+
+def test_an_event_log_is_learned_for_the_future_unless_times_are_ignored(command, log):
+    summary = command("train", *log, "--model=sotpsvd", f"--hparams={QUICK}", "--output=m").out
+    for words in ("interactions", "learned: lists", "validation: ndcg", "what comes after", "could not be cut"):
+        assert words in summary
+    assert "scale" not in summary
+    assert "predicts no ratings" in command("predict", "--model_file=m", "--pairs=trust.csv").err
+    summary = command("train", *log, "--model=popular", "--ignore_time", "--validation=held.csv", "--output=m").out
+    held = len(Path("held.csv").read_text().splitlines()) - 1
+    assert "times: ignored" in summary
+    assert "what comes after" not in summary
+    assert f"left out {held} training pairs" in summary
+    assert len(trustjax.load("m").data) == len(Path("log.csv").read_text().splitlines()) - 1 - held
+
+
+def test_evaluate_scores_lists_over_time_and_from_outside(command, log):
+    rolled = command("evaluate", *log, "--models=popular", "--split=time", "--folds=3", "--top=5,10", "--format=csv")
+    assert {"ndcg@5", "ndcg@10"} < set(rolled.rows[0])
+    assert {row["model"] for row in rolled.rows} == {"popular", "trending"}
+    assert "3 cut-offs" in rolled.err
+    command("train", *log, "--model=popular", "--validation=held.csv", "--output=m")
+    command("recommend", "--model_file=m", "--output=lists.csv")
+    flags = "--models=popular", "--test=held.csv", "--outside=theirs=lists.csv", "--format=csv"
+    ours, theirs = [row["ndcg"] for row in command("evaluate", *log, *flags).rows if row["view"] == "all"]
+    assert float(ours) == float(theirs) > 0
+    assert "links" in command("evaluate", *log, *flags, "--by=links").rows[0]["view"]
+
+
+def test_beside_both_kinds_a_held_out_file_is_of_either(run):
+    flags = "evaluate", DATA[0], "--interactions=pairs.csv", "--models=bias", "--format=csv", "--test=test.csv"
+    write_rows("test.csv", [("ann", "y", 2), ("bob", "y", 5)])
+    assert "rmse" in run(*flags).rows[0]
+    assert "rmse" not in run(*flags, "--held_out=interactions").rows[0]
+    write_rows("test.csv", [("ann", "y"), ("bob", "y")])
+    assert "rmse" not in run(*flags).rows[0]
+
+
+def test_similar_follow_and_embeddings_are_the_models_own(run):
+    blocks = f"--distrust={write_rows('blocks.csv', [('ann', '=dan')])}"
+    run("train", *DATA, blocks, "--model=sotpsvd", "--task=lists", f"--hparams={QUICK}", "--output=m")
+    model = trustjax.load("m")
+    Path("items.txt").write_text("z\nabsent\n")
+    similar = run("similar", "--model_file=m", "--items=items.txt", "--top=2")
+    assert list(similar.rows[0]) == ["item", "rank", "similar", "score"]
+    assert [row["similar"] for row in similar.rows] == model.similar("z", 2)["similar"].to_pylist()
+    assert "1 of the 2 items are unknown" in similar.err
+    (followed,) = run("follow", "--model_file=m", "--user=ann").rows
+    assert list(followed.items())[:3] == [("user", "ann"), ("rank", "1"), ("trustee", "cat")]
+    newcomer = run("follow", "--model_file=m", "--user=eve", f"--trust={write_rows('new.csv', [('eve', 'bob')])}").rows
+    assert {row["trustee"] for row in newcomer} == {"ann", "cat", "'=dan"}
+    vectors = {row["item"]: json.loads(row["vector"]) for row in run("embeddings", "--model_file=m", "--of=items").rows}
+    assert vectors["x"] == pytest.approx(model.embeddings("items")["vector"][0].as_py())
+    run("embeddings", "--model_file=m", "--output=users.parquet")
+    assert pyarrow.parquet.read_table("users.parquet").to_pylist() == model.embeddings("users").to_pylist()
+    assert [Path(name).stat().st_mode & 0o077 for name in ("m", "users.parquet")] == [0, 0]
+
+
+def test_update_takes_in_activity_and_then_forgets(run):
+    update = "update", "--model_file=bias.model", "--output=bias.model", "--ratings=new.csv", "--forget=gone.txt"
+    write_rows("new.csv", [("eve", "x", 1), ("ann", "z", 2)])
+    Path("gone.txt").write_text("ann\n'=dan\nnobody\n")
+    summary = run(*update).out
+    assert "forgot 2 users; 1 more were unknown" in summary
+    assert "after: 5 ratings, 3 users" in summary
+    assert trustjax.load("bias.model").data.users.names.to_pylist() == ["bob", "cat", "eve"]
+    before = Path("bias.model").read_bytes()
+    Path("new.csv").write_text("")
+    Path("gone.txt").write_text("")
+    assert "forgot 0 users" in run(*update).out
+    assert Path("bias.model").read_bytes() == before
+
+
+def test_a_model_written_to_standard_output_is_not_mixed_with_its_summary(run):
+    arguments = sys.executable, "-m", "trustjax", "update", "--model_file=bias.model", "--ratings=ratings.csv"
+    written = subprocess.run([*arguments, "--output=/dev/stdout"], capture_output=True, check=True)
+    assert b"saved" in written.stderr
+    assert b"saved" not in written.stdout
+    Path("copy").write_bytes(written.stdout)
+    assert trustjax.load("copy").name == "bias"
+
+
 def test_search(run):
     out = run("train", "--dataset=synthetic", "--model=item_cf", "--search=neighbours=1/200,shrinkage=5").out
     assert "neighbours=200" in out
@@ -138,11 +231,28 @@ def test_search(run):
         ("train ratings.csv", "unexpected argument"),
         ("predict --model_file=bias.model", "--pairs is required"),
         ("predict --model_file=ratings.csv --pairs=pairs.csv", "not a trustjax model"),
-        ("recommend --model_file=bias.model --ratings=ratings.csv", "needs retraining"),
+        ("recommend --model_file=bias.model --trust=trust.csv", "needs retraining"),
+        ("similar --model_file=bias.model --item=x", "cannot say"),
+        ("similar --model_file=bias.model --item=x --items=pairs.csv", "not both"),
+        ("embeddings --model_file=bias.model --of=links", "users|items"),
+        ("update --model_file=bias.model --ratings=ratings.csv", "--output is required"),
+        ("update --model_file=bias.model --output=new", "--forget"),
+        ("update --model_file=bias.model --forget=pairs.csv --output=pairs.csv", "would replace the input"),
+        ("evaluate --outside=theirs=pairs.csv --output=pairs.csv", "would replace the input"),
+        ("train --interactions=pairs.csv --model=bias", "needs ratings"),
+        ("train --interactions=pairs.csv --task=ratings", "needs ratings"),
+        ("train --interactions=pairs.csv --ratings_columns=2,1", "needs --ratings"),
+        ("train --distrust=trust.csv", "needs --ratings or --interactions"),
+        ("train --task=lists --hparams=task=ratings", "different tasks"),
+        ("train --ratings=ratings.csv --model=bias --anchors=pairs.csv", "defend=true"),
+        ("train --ratings=ratings.csv --model=bias --checkpoint_dir=gs://bucket/run", "not a URL"),
+        ("evaluate --report=gs://bucket/report", "not a URL"),
+        ("evaluate --top=10,many", "--top"),
+        ("evaluate --folds=1", "at least 2"),
         ("recommend --model_file=bias.model --explain", "only trustblend"),
         ("recommend --model_file=bias.model --top=0", "top"),
         ("evaluate --models=bias --hparams=pmf.rank=2", "fits none"),
-        ("evaluate --folds=3 --split=time", "only one of"),
+        ("evaluate --test=ratings.csv --split=time", "only one of"),
         ("evaluate --baseline=pmf", "not among"),
     ],
 )

@@ -33,6 +33,10 @@ def test_a_pages_examples_run(page, command, small, capsys):
     write_rows("trust.csv", [("follower_id", "followee_id"), *(link[:2] for link in links(small))])
     write_rows("pairs.csv", [("u1", "i1")])
     write_rows("new.csv", [("newcomer", "i1", 5)])
+    write_rows("plays.csv", [("user_id", "item_id"), *(row[:2] for row in triples(small))])
+    write_rows("new_links.csv", [("newcomer", "u1")])
+    write_rows("anchors.csv", [("u1",)])
+    write_rows("deleted.csv", [("u2",)])
     scope = {"__name__": __name__}
     for block in blocks(page, "python"):
         exec(block, scope)

@@ -7,7 +7,7 @@ from typing import Any
 from absl.flags import FlagValues
 
 from trustjax.cli.devices import choose_devices
-from trustjax.cli.inputs import assignments, read_data_for, read_held_out
+from trustjax.cli.inputs import assignments, read_anchors, read_data_for, read_held_out
 from trustjax.cli.outputs import check_outputs, write
 from trustjax.cli.process import show
 from trustjax.data import splits
@@ -47,6 +47,7 @@ def evaluate(flags: FlagValues) -> None:
         folds,
         top=tuple(map(int, flags.top)),
         validation=validation,
+        anchors=read_anchors(flags, data, configs),
         outside=outside,
         progress=not flags.quiet,
         devices=choose_devices(flags.device, flags.devices),
@@ -87,7 +88,8 @@ def _splits(data: Dataset, flags: FlagValues) -> list[splits.Split]:
         split = splits.given_split(data, test)
         notice("\n".join(test.notes))
         if left_out := len(data) - len(split.train):
-            notice(f"left out {left_out:,} training pairs that are also in the test file")
+            kind = "ratings" if data.has_ratings else "interactions"
+            notice(f"left out {left_out:,} training {kind} whose pair is also in the test file")
         return [split]
     if flags.split == "time":
         return splits.time_splits(data, flags.folds if flags["folds"].present else 1)

@@ -66,10 +66,12 @@ def data(values: FlagValues) -> None:
 def _fitting(values: FlagValues) -> None:
     data(values)
     _choice(values, "task", "ratings lists both", "What is learned and tuned. By default, as model and data allow.")
-    _text(values, validation="A file of pairs to tune and stop on, in place of a drawn part. Never trained on.")
-    _choice(
-        values, "held_out", "ratings interactions", "What a validation or test file holds. By default, as the data."
+    _text(
+        values,
+        validation="A file of pairs to tune and stop on, in place of a drawn part. Never trained on.",
+        anchors="A file of users known to be real, one a line, for the defence against fake accounts.",
     )
+    _choice(values, "held_out", "ratings interactions", "What --validation or --test holds, if the data has both.")
     _count(values, "devices", 1, "How many devices of each process share the data.")
     _switches(values, ignore_time="Learn as if nothing had a time.", quiet="Show no progress.")
 

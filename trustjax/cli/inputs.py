@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import pyarrow as pa
 from absl.flags import FlagValues
 
 from trustjax.data.dataset import Dataset
 from trustjax.data.public import load_dataset
-from trustjax.data.readers import ReadOptions, load_data, load_test
+from trustjax.data.readers import USERS, ReadOptions, is_number, load_data, load_test, read_ids
 from trustjax.errors import InputError, notice, require
 from trustjax.models.config import Config
 from trustjax.models.fitting import usable_data
@@ -68,6 +69,14 @@ def read_held_out(flags: FlagValues, name: str, data: Dataset) -> Dataset | None
             if flags.held_out or not flags.interactions or "no rating column" not in str(error):
                 raise
     return load_test(interactions=path, options=options)
+
+
+def read_anchors(flags: FlagValues, data: Dataset, configs: Sequence[Config]) -> pa.Array | None:
+    """The users in --anchors, if it was given."""
+    if not flags.anchors:
+        return None
+    require(any(config.defend for config in configs), "--anchors would have no effect; add --hparams=defend=true")
+    return read_ids(flags.anchors, USERS, read_options(flags), data.users)
 
 
 def assignments(flag: str, lists: Iterable[str]) -> dict[str, str]:

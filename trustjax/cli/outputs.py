@@ -13,7 +13,10 @@ from trustjax.data.writers import write_table
 from trustjax.errors import notice, require
 from trustjax.files import check_writable, descriptor
 
-_INPUT_FILES = "ratings interactions trust distrust validation test pairs users items exclude forget model_file".split()
+_INPUT_FILES = (
+    *("ratings", "interactions", "trust", "distrust", "validation", "test", "anchors"),
+    *("model_file", "pairs", "users", "items", "exclude", "forget"),
+)
 
 
 def check_outputs(flags: FlagValues, paths: Iterable[Any], *, may_replace: Container[str] = ()) -> None:

@@ -9,9 +9,8 @@ from absl.flags import FlagValues
 
 from trustjax.cli.inputs import data_files, read_options
 from trustjax.cli.outputs import check_outputs, summariser, write
-from trustjax.data import columns
 from trustjax.data.ids import UNKNOWN, Ids, as_ids, unescape_formulas
-from trustjax.data.readers import read_ids, read_pairs
+from trustjax.data.readers import ITEMS, USERS, read_ids, read_pairs
 from trustjax.errors import EmptyError, notice, require
 from trustjax.models.model import Model, load
 
@@ -30,7 +29,7 @@ def recommend(flags: FlagValues) -> None:
     users, items = _users(model), model.fitted.data.items
     options: dict[str, Any] = {"explain": flags.explain}
     if flags.items:
-        options["items"] = read_ids(flags.items, columns.ITEMS, read_options(flags), items)
+        options["items"] = read_ids(flags.items, ITEMS, read_options(flags), items)
         _count_unknown(options["items"], items, "candidate items")
     if flags.exclude:
         pairs = read_pairs(flags.exclude, read_options(flags), users, items, allow_empty=True)
@@ -70,8 +69,8 @@ def update(flags: FlagValues) -> None:
     if flags.forget:  # last, so that new rows cannot bring a user back
         users, known = as_ids([]), model.data.users
         with contextlib.suppress(EmptyError):
-            users = read_ids(flags.forget, columns.USERS, read_options(flags), known).unique()
-        found = np.count_nonzero(known.find(users) != UNKNOWN)
+            users = read_ids(flags.forget, USERS, read_options(flags), known).unique()
+        found = int(np.count_nonzero(known.find(users) != UNKNOWN))
         lines.append(f"forgot {found:,} users" + f"; {len(users) - found:,} more were unknown" * (len(users) > found))
         model = model.forget(users) if found else model
     model.save(flags.output)
@@ -104,7 +103,7 @@ def _asked(flags: FlagValues, kind: str, known: Ids) -> pa.Array | None:
     names, path = flags[kind].value, flags[f"{kind}s"].value
     require(not (names and path), f"give --{kind} or --{kind}s, not both")
     if path:
-        return read_ids(path, columns.USERS if kind == "user" else columns.ITEMS, read_options(flags), known)
+        return read_ids(path, USERS if kind == "user" else ITEMS, read_options(flags), known)
     if names:
         return as_ids([name if name in known else unescape_formulas(as_ids(name))[0].as_py() for name in names])
     return None

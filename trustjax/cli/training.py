@@ -5,11 +5,12 @@ import pyarrow as pa
 from absl.flags import FlagValues
 
 from trustjax.cli.devices import choose_devices
-from trustjax.cli.inputs import assignments, read_data_for, read_held_out
+from trustjax.cli.inputs import assignments, read_anchors, read_data_for, read_held_out
 from trustjax.cli.outputs import check_outputs, summariser
 from trustjax.data.dataset import Dataset
 from trustjax.errors import require
 from trustjax.evaluation.text_tables import as_text_table
+from trustjax.files import make_folder
 from trustjax.models.config import Config
 from trustjax.models.fitting import fit
 from trustjax.models.model import Model, load
@@ -23,6 +24,8 @@ def train(flags: FlagValues) -> None:
     writes = flags.process_id == 0
     output = flags.output if writes else None
     check_outputs(flags, [output])
+    if flags.checkpoint_dir:
+        make_folder(flags.checkpoint_dir, private=True)  # so that a wrong one fails before the data is read
     config = _config(flags)
     grid = {name: values.split("/") for name, values in assignments("search", flags.search).items()}
     data = read_data_for(flags, [config])
@@ -32,6 +35,7 @@ def train(flags: FlagValues) -> None:
         data,
         validation=validation,
         ignore_time=flags.ignore_time,
+        anchors=read_anchors(flags, data, [config]),
         grid=grid,
         seed=flags.seed,
         progress=writes and not flags.quiet,

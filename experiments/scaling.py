@@ -78,7 +78,8 @@ def _python(folder: Path, name: str, values: flags.FlagValues) -> str:
         times[job], result = _seconds(call, *arguments)
         return result
 
-    data = timed("read", lambda: trustjax.load_data(trust=folder / "trust.csv", **{values.kind: folder / "train.csv"}))
+    files: dict[str, Any] = {values.kind: folder / "train.csv", "trust": folder / "trust.csv"}
+    data = timed("read", lambda: trustjax.load_data(**files))
     model = timed("fit", trustjax.fit, _config(name, values), data)
     timed("save", model.save, folder / "python.trustjax")
     model = timed("load", trustjax.load, folder / "python.trustjax")

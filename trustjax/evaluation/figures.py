@@ -99,7 +99,7 @@ def _of_score(evaluation: Evaluation, differences: pa.Table, groups: Mapping[str
     if evaluation.by_time and len(evaluation.folds) > 1:
         table = summary.over_time(evaluation)[name]
         rows = zip(*(column.to_pylist() for column in table.columns), strict=True)
-        lines = {model: (table.column_names[1:], np.array(row, float)) for model, *row in rows}
+        lines = {model: (table.column_names[1:], list(np.array(row, float))) for model, *row in rows}
         yield f"{name} over time", plots.line_plot(lines, "trained on all before", name, labels=models)
 
 

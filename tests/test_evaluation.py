@@ -7,7 +7,7 @@ import re
 
 import numpy as np
 import pytest
-from conftest import links, triples
+from conftest import links, triples, write_rows
 
 import trustjax
 from trustjax.data.events import Links
@@ -375,6 +375,16 @@ def test_outside_lists_are_never_taken_for_ratings(small):
     ):
         with pytest.raises(trustjax.InputError, match=complaint):
             trustjax.evaluate("bias", used, outside={"theirs": source})
+
+
+def test_outside_files_find_ids_that_look_like_formulas(tmp_path):
+    train = trustjax.load_data(interactions=[("=a", "x"), ("'=b", "x"), ("c", "@y")])
+    split = trustjax.given_split(train, trustjax.load_test(interactions=[("=a", "@y"), ("'=b", "@y")]))
+    trustjax.write_table(trustjax.fit("popular", train).recommend(), tmp_path / "ours.csv")
+    write_rows(tmp_path / "plain.csv", [("user", "rank", "item"), ("=a", 1, "@y"), ("'=b", 1, "@y")])
+    outside = {name: tmp_path / f"{name}.csv" for name in ("ours", "plain")}
+    rows = rows_of(trustjax.evaluate([], split, outside=outside).table())
+    assert rows["ours"]["recall"] == rows["plain"]["recall"] == 1
 
 
 def test_the_verdict_and_the_latex_name_the_winner(held_out, tmp_path):

@@ -1,15 +1,25 @@
 """Another program's predictions or lists, as outcomes beside ours."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from trustjax.data.arrays import pair_keys
 from trustjax.data.ids import UNKNOWN, Ids
-from trustjax.data.readers import Outside
+from trustjax.data.readers import Outside, Source, read_outside
+from trustjax.data.splits import Split
 from trustjax.errors import require
 from trustjax.evaluation.folds import Fold
 from trustjax.evaluation.outcomes import Outcome
 
 _HOW_TO_GIVE_LISTS = "for lists, name its columns user,rank,item or user,item,score"
+
+
+def read_beside(source: Source, splits: Sequence[Split]) -> Outside:
+    """Reads another program's output. The splits' ids tell an apostrophe in an id from a spreadsheet's escape."""
+    sides = [side for split in splits for side in (split.train, split.test)]
+    users, items = (Ids.collect(*(getattr(side, kind).names for side in sides)) for kind in ("users", "items"))
+    return read_outside(source, users, items)
 
 
 def outside_outcomes(given: Outside, folds: list[Fold], length: int) -> list[Outcome]:

@@ -9,12 +9,12 @@ import numpy as np
 
 from trustjax.data.dataset import Dataset
 from trustjax.data.events import Links
-from trustjax.data.readers import Source, read_outside
+from trustjax.data.readers import Source
 from trustjax.data.splits import Split, k_folds
 from trustjax.errors import notice, require, require_choice
 from trustjax.evaluation.folds import Fold, describe_fold
 from trustjax.evaluation.outcomes import Evaluation, Outcome, lengths
-from trustjax.evaluation.outside import outside_outcomes
+from trustjax.evaluation.outside import outside_outcomes, read_beside
 from trustjax.evaluation.summary import NO_GRAPH, REWIRED
 from trustjax.graph.rewiring import rewired_links
 from trustjax.models.config import Config
@@ -66,7 +66,7 @@ def evaluate(
     require((list_users is None or list_users >= 1) and seeds >= 1, "list_users and seeds must be at least 1")
     configs, splits, length = _for_task(labelled(models), task), as_splits(splits, seed), max(lengths(top), default=0)
     require(len(splits), "there is no split to evaluate on")
-    given = {label: read_outside(source) for label, source in (outside or {}).items()}
+    given = {label: read_beside(source, splits) for label, source in (outside or {}).items()}
     for config in configs.values():
         for split in splits:
             usable_data(config, split.train)  # fails before any long fit

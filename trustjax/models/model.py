@@ -29,6 +29,7 @@ from trustjax.models.scorer import (
     Ranks,
     Rates,
     Scorer,
+    derived,
     ranker_of,
     rater_of,
 )
@@ -174,6 +175,16 @@ class Model:
         require((rows != UNKNOWN).any(), f"the model does not know the item {names[0].as_py()!r}")
         lists = comparer.similar(data, rows[rows != UNKNOWN], min(top, len(data.items)))
         return pa.table(_listed(lists, names.filter(rows != UNKNOWN), data.items, "item", "similar")[1])
+
+    def follow(self, users: Any = None, top: int = 10) -> pa.Table:
+        """People whom each user is likely to trust and does not yet, as a table of user, rank, trustee and score."""
+        from trustjax.graph.suggestions import link_index, suggest_trustees  # they bring Numba with them
+
+        data, names = self.fitted.counted, self._asked("users", users, top)
+        require(data.links is not None, f"this {self.name} holds no links; train a model that reads them, with --trust")
+        index = derived(data, data, "link index", lambda: link_index(data))
+        lists = Lists(*suggest_trustees(index, self.fitted.profiles(names), min(top, len(data.users))))
+        return pa.table(_listed(lists, names, data.users, "user", "trustee")[1])
 
     def embeddings(self, of: str = "users") -> pa.Table:
         """A table of an id and a `vector` for each of the `users` or `items`.

@@ -40,7 +40,6 @@ SCORERS = {
     "chart": "lists.popular:Chart",
     "nearest": "ratings.neighbours:Nearest",
     "walks": "ratings.neighbours:Walks",
-    "blend": "blend.scorer:Blend",
     "rater": "blend.rater:Rater",
     "ranker": "blend.ranker:Ranker",
 }

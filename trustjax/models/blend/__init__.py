@@ -1,1 +1,1 @@
-"""trustblend: Bayesian factors and evidence feed a rating network, and walks feed a list network."""
+"""trustblend: a rating model and a ranker, each of which ends in the same small network."""

@@ -1,0 +1,74 @@
+"""The first stage: a few items for each user, from walks, the spectral filter and the general list.
+
+They depend on the user alone, never on what a request asks for or leaves out.
+"""
+
+import numpy as np
+import scipy.sparse as sp
+
+from trustjax.data.ids import UNKNOWN
+from trustjax.graph.rows import row_numbers
+from trustjax.models.blend.ranker.index import Index, Spectrum
+from trustjax.models.blend.ranker.queries import Queries
+from trustjax.models.blend.ranker.steps import Choice, Frontier, step
+from trustjax.models.ranking import Lists, best_first
+
+
+def find_candidates(index: Index, queries: Queries) -> np.ndarray:
+    """[queries, candidates] distinct items, padded with `UNKNOWN`."""
+    settings, barred = index.settings, queries.barred
+    width = min(settings.candidates, len(index.chart))
+    depth = np.diff(barred.indptr).max()
+    chart = np.tile(index.chart_in_use[: settings.from_chart + depth], (barred.shape[0], 1))
+    sources = [_first(chart, ~holds(barred, chart), settings.from_chart)]
+    if index.spectrum and queries.vectors is not None:
+        sources.append(_by_filter(index.spectrum, queries.vectors, barred, settings.from_filter))
+    proposed = np.hstack([*sources, by_first_score(index, queries, width, barred, index.chart_in_use).items])
+    return _first(proposed, ~_repeats(proposed), width)
+
+
+def by_first_score(
+    index: Index, queries: Queries, count: int, barred: sp.csr_array, chart: np.ndarray, only: np.ndarray | None = None
+) -> Lists:
+    """The best items by the first score, among those that walks reach and those of `chart`, in `index.chart`'s order.
+
+    An item that no walk reaches scores by the chart alone, so looking at its head is enough.
+    """
+    groups = [group for group in queries.neighbours.values() if group.first.any()] or [queries.neighbours["alike"]]
+    users = np.hstack([np.where(group.first > 0, group.users, UNKNOWN) for group in groups])
+    frontier = Frontier.of(users, np.hstack([group.first for group in groups]))
+    seeds = chart[: count + np.diff(barred.indptr).max()]
+    choice = Choice.of(index.appeal, prior=index.prior, seeds=seeds, barred=barred, only=only)
+    items, (reach,) = step(index.items_of, frontier, choice, count, index.settings.budget)
+    return best_first(items, np.where(items == UNKNOWN, -np.inf, index.first_score(items, reach)), count)
+
+
+def holds(matrix: sp.csr_array, columns: np.ndarray) -> np.ndarray:
+    """Whether each row of `matrix` has each entry in that row of `columns`. None has `UNKNOWN`."""
+    if not columns.size:
+        return np.zeros(columns.shape, bool)
+    rows = np.repeat(np.arange(len(columns)), columns.shape[1])
+    return (matrix[rows, columns.ravel()] != 0).reshape(columns.shape) & (columns != UNKNOWN)
+
+
+def _by_filter(spectrum: Spectrum, vectors: np.ndarray, barred: sp.csr_array, count: int) -> np.ndarray:
+    scores, count = vectors @ spectrum.columns, min(count, len(spectrum.searched))
+    rows, places = row_numbers(barred), spectrum.places[barred.indices]
+    scores[rows[places != UNKNOWN], places[places != UNKNOWN]] = 0
+    best = np.argpartition(scores, -count, axis=1)[:, -count:]
+    return np.where(np.take_along_axis(scores, best, axis=1) > 0, spectrum.searched[best], UNKNOWN)
+
+
+def _repeats(items: np.ndarray) -> np.ndarray:
+    """Whether each entry has occurred earlier in its row."""
+    keys = np.sort(items * np.int64(items.shape[1]) + np.arange(items.shape[1]), axis=1)
+    values, places = np.divmod(keys, items.shape[1])
+    repeats = np.zeros(items.shape, bool)
+    np.put_along_axis(repeats, places[:, 1:], values[:, 1:] == values[:, :-1], axis=1)
+    return repeats
+
+
+def _first(items: np.ndarray, wanted: np.ndarray, count: int) -> np.ndarray:
+    """Each row's first `count` items that are wanted."""
+    items = np.where(wanted, items, UNKNOWN)
+    return np.take_along_axis(items, np.argsort(items == UNKNOWN, axis=1, kind="stable")[:, :count], axis=1)

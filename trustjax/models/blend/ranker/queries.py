@@ -1,0 +1,168 @@
+"""From users' profiles to all that is needed to score any item for them: neighbours, history and a vector."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from trustjax.data.arrays import entries_of_rows, pair_matrix, rows_or_empty
+from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.ids import UNKNOWN
+from trustjax.graph.rows import row_numbers
+from trustjax.models.blend.ranker.index import PLAIN, PREFERENCE, Index
+from trustjax.models.blend.ranker.steps import Choice, Frontier, step
+
+
+class Neighbours(NamedTuple):
+    """A group of other users for each query.
+
+    Attributes:
+        users: [queries, width] rows, padded with `UNKNOWN`.
+        weights: Several ways to weigh them, by name.
+        first: [queries, width] their weights in the first score.
+    """
+
+    users: np.ndarray
+    weights: dict[str, np.ndarray]
+    first: np.ndarray
+
+
+class History(NamedTuple):
+    """[queries, width] own items, the newest if there are too many, and [queries, kinds, width] their weights."""
+
+    items: np.ndarray
+    weights: np.ndarray
+
+
+class Queries(NamedTuple):
+    """Some users, a row each.
+
+    Attributes:
+        barred: The items that they must never be shown.
+        neighbours: Their groups of neighbours, by name.
+        history: Their own items.
+        vectors: Their place in the spectral filter, or None without one.
+        features: [queries, 1] arrays that describe them.
+    """
+
+    barred: sp.csr_array
+    neighbours: dict[str, Neighbours]
+    history: History
+    vectors: np.ndarray | None
+    features: dict[str, np.ndarray]
+
+
+def some_profiles(profiles: Profiles, positions: np.ndarray) -> Profiles:
+    """The profiles at some positions, which may repeat."""
+    links = (rows_or_empty(each, positions) for each in (profiles.trustees, profiles.trusters, profiles.distrusted))
+    return Profiles(profiles.rows[positions], profiles.pairs.profiles(positions).pairs, *links)
+
+
+def make_queries(index: Index, profiles: Profiles) -> Queries:
+    """Depends on nothing of these users but their profiles, so new activity needs no new index."""
+    if profiles.distrusted.nnz:  # someone distrusted gets no say by trusting the user
+        profiles = profiles._replace(trusters=profiles.trusters - profiles.trusters * profiles.distrusted.astype(bool))
+    pairs, links = profiles.pairs, profiles.trustees.maximum(profiles.trusters)
+    own, preference, age = pairs.matrix(), index.preference(pairs), index.age(pairs.time, len(pairs))
+    idle = np.ones(len(profiles.rows))
+    np.minimum.at(idle, pairs.user, age)
+    latest = 0.5 ** ((age - idle[pairs.user]) / index.settings.recent)
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.bincount(pairs.user, values, len(idle)) / np.maximum(pairs.user_counts, 1)
+
+    features = {
+        "user_activity": np.log1p(pairs.user_counts),
+        "user_trustees": np.log1p(np.diff(profiles.trustees.indptr)),
+        "user_trusters": np.log1p(np.diff(profiles.trusters.indptr)),
+        "user_mainstream": mean(index.item_features["item_popularity"][pairs.item]),
+        "user_preference": mean(preference),
+    }
+    if index.settings.half_lives:
+        features |= {"user_idle": np.log(idle + 0.005), "user_age": mean(age)}
+    return Queries(
+        pairs.seen + _private_items(index, pairs, links),
+        _neighbours(index, profiles, own, preference, latest),
+        _history(pairs, age, np.stack([np.ones(len(pairs)), preference, latest], axis=1), index.settings.history),
+        index.spectrum and index.spectrum.filter.project(profiles.rows, own, links),
+        {name: values.astype(np.float32)[:, None] for name, values in features.items()},
+    )
+
+
+def _neighbours(
+    index: Index, profiles: Profiles, own: sp.csr_array, preference: np.ndarray, latest: np.ndarray
+) -> dict[str, Neighbours]:
+    """Users who share items, those at the other end of a link, and those two links away."""
+    settings, data, queries = index.settings, index.data, np.arange(len(profiles.rows))
+    itself = pair_matrix(queries, profiles.rows, profiles.trustees.shape)
+    others = Choice.of(index.user_weight, barred=itself + profiles.distrusted.astype(bool))
+
+    def weighed(users: np.ndarray, first_smoothing: float, **sums: np.ndarray) -> Neighbours:
+        weight = index.user_weight[users].astype(np.float32)
+        weights = {name: values * weight for name, values in sums.items()}
+        total, *_ = weights.values()
+        first = weights.get("liked", total) / (total.sum(axis=1, keepdims=True) + np.float32(first_smoothing))
+        return Neighbours(users, weights, first)
+
+    def direct(name: str, links: sp.csr_array, choice: Choice, first_smoothing: float = np.inf) -> Neighbours:
+        width = min(settings.linked, np.diff(links.indptr).max())
+        users, (sums,) = step(index.itself, Frontier.of(links, links.data), choice, width, settings.budget)
+        return weighed(users, first_smoothing, **{name: sums})
+
+    counts = data.item_counts[own.indices]
+    share = (counts + 1.0) ** -settings.hub_power
+    liked = np.where(index.liked(profiles.pairs), 1, settings.dislike)
+    carried = share * liked, share, np.ones(own.nnz), 1 / np.maximum(counts, 1), share * latest, share * preference
+    through_items = Frontier.of(own, *carried, kinds=[PLAIN] * 5 + [PREFERENCE])
+    users, (liked, alike, shared, rare, latest, agreeing) = step(
+        index.users_of, through_items, others, settings.alike, settings.budget
+    )
+    weight = index.user_weight[users].astype(np.float32)
+    closest, rare = shared * alike * weight, rare * weight
+
+    links = profiles.trustees + profiles.trusters
+    through_links = Frontier.of(links, links.data * (index.degrees[links.indices] + 1.0) ** -settings.hub_power)
+    nearby, (paths,) = step(
+        index.links_of, through_links, others._replace(scale=index.nearby_weight), settings.linked, settings.budget
+    )
+    for_alike, for_trustees, for_nearby = settings.smoothing
+    return {
+        "alike": weighed(
+            users, for_alike, alike=alike, liked=liked, closest=closest, rare=rare, latest=latest, agreeing=agreeing
+        ),
+        "trustees": direct("trustees", profiles.trustees, others, for_trustees),
+        "trusters": direct("trusters", profiles.trusters, others),
+        "nearby": weighed(nearby, for_nearby, nearby=paths * index.link_weight[nearby].astype(np.float32)),
+        "distrusted": direct("distrusted", profiles.distrusted, Choice.of(index.user_weight, barred=itself)),
+    }
+
+
+def _history(pairs: Dataset, age: np.ndarray, weights: np.ndarray, most: int) -> History:
+    counts = pairs.user_counts
+    shuffled = pairs.item * np.int64(2654435761) % 2**32  # so that one more item changes a long history by only one
+    order = np.lexsort((shuffled, age, pairs.user))
+    place = np.arange(len(pairs)) - (np.cumsum(counts) - counts)[pairs.user]
+    kept = place < most
+    items = np.full((len(counts), int(np.clip(counts.max(), 1, most))), UNKNOWN, np.int32)
+    table = np.zeros((len(counts), weights.shape[1], items.shape[1]), np.float32)
+    items[pairs.user[kept], place[kept]] = pairs.item[order[kept]]
+    table[pairs.user[kept], :, place[kept]] = weights[order[kept]]
+    return History(items, table)
+
+
+def _private_items(index: Index, pairs: Dataset, links: sp.csr_array) -> sp.csr_array:
+    """For a user whose only signal is one person, the items that nobody but that person has.
+
+    Showing one would tell the user what that person did. Items that nobody shares and people without items are no
+    signal, or adding one would be a way around this.
+    """
+    data, rows = index.data, row_numbers(links)
+    informative = data.user_counts[links.indices] > 0
+    people = np.bincount(rows[informative], minlength=links.shape[0])
+    shared = np.bincount(pairs.user[data.item_counts[pairs.item] > 1], minlength=len(people))
+    alone = informative & ((people == 1) & (shared == 0))[rows]
+    edges, counts = entries_of_rows(index.items_of.starts, links.indices[alone])
+    items = index.items_of.ends[edges]
+    return pair_matrix(
+        np.repeat(rows[alone], counts), np.where(data.item_counts[items] == 1, items, UNKNOWN), pairs.shape
+    )

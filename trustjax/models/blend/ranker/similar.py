@@ -1,0 +1,41 @@
+"""Items like a given one: those that share its users, and lie near it in the spectral filter."""
+
+import numpy as np
+
+from trustjax.data.arrays import entries_of_rows, pair_matrix, sorted_matrix
+from trustjax.data.ids import UNKNOWN
+from trustjax.graph.rows import in_chunks
+from trustjax.models.blend.ranker.index import Index
+from trustjax.models.blend.ranker.lists import USERS_AT_ONCE
+from trustjax.models.blend.ranker.steps import Choice, Frontier, step
+from trustjax.models.ranking import Lists, best_first, join
+
+_CANDIDATES = 512  # a list is never longer, so that it does not depend on how much of it is asked for
+
+
+def similar_items(index: Index, items: np.ndarray, count: int) -> Lists:
+    """As `Compares.similar`. The score is the damped cosine of the items' users, times that of their vectors."""
+    data, spectrum = index.data, index.spectrum
+
+    def block(start: int, stop: int) -> Lists:
+        some = items[start:stop]
+        edges, counts = entries_of_rows(index.users_of.starts, some)
+        users = sorted_matrix(np.ones(len(edges)), counts, index.users_of.ends[edges], len(data.users))
+        itself = pair_matrix(np.arange(len(some)), some, (len(some), len(data.items)))
+        choice = Choice.of(index.item_weight, barred=itself)
+        found, (shared,) = step(
+            index.items_of, Frontier.of(users, users.data), choice, _CANDIDATES, index.settings.budget
+        )
+        scores = np.minimum(shared * index.item_weight[found] * index.item_weight[some, None], 1)
+        if spectrum:
+            vectors = spectrum.filter.item
+            dots = vectors.take(found, axis=0) @ (vectors[some, None] * spectrum.masks).mT
+            cosines = dots / (spectrum.norms[found] * spectrum.norms[some, None])
+            scores *= ((1 + cosines.mean(axis=2)) / 2) ** 4
+        best = best_first(found, np.where(found == UNKNOWN, -np.inf, scores), count)
+        padding = (0, 0), (0, count - best.items.shape[1])
+        return Lists(
+            np.pad(best.items, padding, constant_values=UNKNOWN), np.pad(best.scores, padding, constant_values=-np.inf)
+        )
+
+    return join(in_chunks(block, len(items), USERS_AT_ONCE))

@@ -1,0 +1,125 @@
+"""Learning the ranker: examples from hold-outs, the spectral filter, and the listwise network."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse as sp
+
+from trustjax.data.dataset import Dataset
+from trustjax.data.splits import Split
+from trustjax.graph.spectral import SpectralFilter, spectral_filter
+from trustjax.models.blend.networks import Network
+from trustjax.models.blend.ranker.examples import Targets, hold_outs, marked_lists
+from trustjax.models.blend.ranker.index import Index
+from trustjax.models.blend.ranker.scorer import Ranker
+from trustjax.models.blend.ranker.settings import Settings
+from trustjax.models.blend.training import Examples, concatenate, learn_network
+from trustjax.models.tasks import VALIDATION_TOP, list_scores, relevant_items, validation_users
+from trustjax.training.run import Run
+
+_HALF_LIVES = (0.004, 0.016, 0.06, 0.25)
+_SAMPLED = 40  # candidates in a list for training
+# Hold-outs are added until one of these is reached. Twice the lists gain under 1% of NDCG on the benchmark splits.
+_ENOUGH_LISTS, _ENOUGH_USERS, _ENOUGH_PAIRS = 10_000, 30_000, 2_000_000
+_VALIDATION_USERS = 1500  # in each hold-out, or a sixth of the users if that is fewer
+_FEWEST_LISTS = 100  # with fewer, validation could not tell a gain from luck
+_FILTER_CELLS = 2**25  # users and items times the rank: 128 MiB
+
+
+class Lessons(NamedTuple):
+    """Lists to train on and to stop on, in parts, and the number of users behind the second, with or without a list."""
+
+    training: list[Examples]
+    validation: list[Examples]
+    validation_users: int
+
+
+def learn_ranker(data: Dataset, run: Run, *, epochs: int) -> tuple[Ranker, dict[str, float]]:
+    """The ranker and its validation scores. With no epochs, or too little data, it orders by the first score."""
+    settings = settings_for(data)
+    if not epochs:
+        return Ranker(settings, None, Network.zero(1)), {}
+    with run.phase("spectral filter"):
+        spectral = learn_filter(data, data, run.seed)
+    with run.phase("lists from hold-outs"):
+        lessons = gather_lessons(data, settings, spectral, run)
+    with run.phase("list network"):
+        network, scores = learn_order(lessons, epochs, run)
+    return Ranker(settings, spectral, network), scores
+
+
+def settings_for(data: Dataset) -> Settings:
+    """With times, popularity decays, and what is current gets more of the candidates."""
+    return Settings(half_lives=_HALF_LIVES, from_chart=32, from_filter=32) if data.timed else Settings()
+
+
+def learn_filter(data: Dataset, whole: Dataset, seed: int) -> SpectralFilter:
+    """The filter of a part of `whole`. All parts get one rank and share compiled code."""
+    rank = 2 ** int(np.log2(np.clip(_FILTER_CELLS / sum(whole.shape), 32, 256)))
+    rank = min(rank, max(min(whole.shape) // 4, 1))
+    links, room = data.graph.maximum(data.trusters), (len(whole), whole.graph.maximum(whole.trusters).nnz)
+    return spectral_filter(data.matrix(), links, rank=rank, seed=seed, room=room)[1]
+
+
+def gather_lessons(data: Dataset, settings: Settings, spectral: SpectralFilter, run: Run) -> Lessons:
+    """Each hold-out is described by an index and a filter that never saw it. No user both trains and validates."""
+    rng = np.random.default_rng(run.seed)
+    share = min(1 / 6, _VALIDATION_USERS / np.count_nonzero(data.user_counts))
+    validates = rng.random(len(data.users)) < share * (run.validation is None)
+    training, validation, checked, described, pairs = [], [], 0, 0, 0
+    for number, split in enumerate(hold_outs(data, run.seed)):
+        if not len(split.train):
+            continue
+        train = dataclasses.replace(split.train, declared_scale=data.scale if data.has_ratings else None)
+        index = Index(train, settings, learn_filter(train, data, run.seed))
+        relevant, totals = relevant_items(split._replace(train=train))
+        users = rng.permutation(np.flatnonzero(totals))[:_ENOUGH_USERS]
+        taught, asked = users[~validates[users]], users[validates[users]]
+        training += marked_lists(index, taught, relevant[taught], totals[taught], _SAMPLED, run.seed + number)
+        if checked < _VALIDATION_USERS:
+            validation += marked_lists(index, asked, relevant[asked], totals[asked], None, run.seed)
+            checked += len(asked)
+        described, pairs = described + len(users), pairs + len(train)
+        if _lists(training) >= _ENOUGH_LISTS or described >= _ENOUGH_USERS or pairs >= _ENOUGH_PAIRS:
+            break
+    if run.validation is not None:
+        users, relevant, totals = validation_users(Split(data, run.validation))
+        validation = marked_lists(Index(data, settings, spectral), users, relevant, totals, None, run.seed)
+        checked = len(users)
+    return Lessons(training, validation, checked)
+
+
+def learn_order(lessons: Lessons, epochs: int, run: Run) -> tuple[Network, dict[str, float]]:
+    """The network, and its NDCG on the validation lists."""
+    network, lists = Network.zero(1), _lists(lessons.training)
+    if not lessons.validation:
+        return network, {"ndcg": 0.0} if lessons.validation_users else {}
+    validation = concatenate(lessons.validation)
+    if lists >= _FEWEST_LISTS:
+        network = learn_network(
+            listwise_loss,
+            concatenate(lessons.training),
+            validation,
+            run,
+            epochs=epochs,
+            batch_size=int(np.clip(2 ** round(np.log2(lists / 128)), 8, 64)),
+            learning_rate=0.006,
+            weight_decay=0.3 if lists >= _ENOUGH_LISTS / 2 else 1.0,
+        )
+    order = np.argsort(-(validation.logits + network(validation.features))[..., 0], axis=1)
+    liked, totals = validation.targets
+    ndcg = list_scores(order, sp.csr_array(liked), totals.astype(int), VALIDATION_TOP)["ndcg"]
+    return network, {"ndcg": float(ndcg.sum() / lessons.validation_users)}
+
+
+def listwise_loss(logits: jax.Array, targets: Targets, _: Any) -> jax.Array:
+    """-Σ log softmax over each list's liked items, divided by the root of the user's likes so that no user rules."""
+    chances = jax.nn.log_softmax(logits[..., 0])
+    return -jnp.mean(jnp.sum(chances, axis=1, where=targets.liked) / jnp.sqrt(targets.total))
+
+
+def _lists(parts: list[Examples]) -> int:
+    return sum(len(part.logits) for part in parts)

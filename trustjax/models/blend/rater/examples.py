@@ -19,10 +19,11 @@ from trustjax.models.blend.rater.summaries import Summariser
 from trustjax.models.blend.training import Examples, concatenate
 from trustjax.training.run import Run
 
-_ENOUGH_EXAMPLES = 400_000  # on Epinions, more add time and no accuracy
+_ENOUGH_RATINGS = 400_000  # on Epinions, more add time and no accuracy
 _ENOUGH_COLD = 4000  # examples of users without ratings; they give a level's share to within 0.01
 _MOST_COLD = 0.1  # as a share of all examples
-_FEWER_SWEEPS = 4
+_FEWER_SWEEPS = 4  # for a fit that has a start
+_OLDEST_CUT = 0.2  # as a share of the ratings; on Ciao, starting at half lost 0.001 on validation
 
 
 class Targets(NamedTuple):
@@ -56,7 +57,7 @@ class Fitter:
         self.everyone = Activity.of_everyone(data, self.levels)
         self._inference, self._sweeps = Inference(self.everyone, rank, seed), sweeps
         self._groups = _cut_offs(data, folds) if self.timed else _random_folds(data, folds, seed)
-        self._cold_share = min(_MOST_COLD, _ENOUGH_COLD / min(len(data.rated), _ENOUGH_EXAMPLES))
+        self._cold_share = min(_MOST_COLD, _ENOUGH_COLD / min(len(data.rated), _ENOUGH_RATINGS))
         self._start = functools.lru_cache(maxsize=1)(self._fit_common)
 
     def describer(self, activity: Activity, group: int = 0) -> Describer:
@@ -116,9 +117,8 @@ def _as_if_cold(describer: Describer, index: Index, train: Dataset, examples: Ex
 
 
 def _random_folds(data: Dataset, folds: int, seed: int) -> list[Group]:
-    """As many folds as give enough examples, in groups that each leave at least half of the data in common."""
+    """Each group leaves at least half of the data in common."""
     fold = np.random.default_rng(seed).permutation(len(data)) % folds
-    needed = min(folds, len(data), math.ceil(_ENOUGH_EXAMPLES * folds / len(data.rated)))
 
     def without(numbers: np.ndarray) -> Dataset:
         return data.select(~np.isin(fold, numbers))
@@ -128,15 +128,26 @@ def _random_folds(data: Dataset, folds: int, seed: int) -> list[Group]:
 
     return [
         Group(functools.partial(without, numbers), [functools.partial(split, number) for number in numbers])
-        for numbers in np.array_split(np.arange(needed), math.ceil(needed / (folds // 2)))
+        for numbers in _grouped(_needed(data, folds), folds)
     ]
 
 
 def _cut_offs(data: Dataset, folds: int) -> list[Group]:
-    """Cut-offs a fold apart in the newer half of the ratings. Each is tested until the next but one."""
-    needed = min(folds // 2, 1 + math.ceil(_ENOUGH_EXAMPLES * folds / (2 * len(data.rated))))
-    cuts = sorted({data.rated.moment(1 - number / folds) for number in range(1, needed + 1)})
-    periods = zip(cuts, [*cuts[2:], np.inf, np.inf], strict=False)
+    """Cut-offs a fold apart, the newest first. Each is tested until the next but one."""
+    shares = 1 - np.arange(1, 1 + min(_needed(data, folds), int((1 - _OLDEST_CUT) * folds))) / folds
+    ends = [np.inf, np.inf, *sorted({data.rated.moment(share) for share in shares}, reverse=True)]
     return [
-        Group(functools.partial(data.before, cuts[0]), [functools.partial(cut_at, data, *each) for each in periods])
+        Group(
+            functools.partial(data.before, ends[numbers[-1] + 2]),
+            [functools.partial(cut_at, data, ends[number + 2], ends[number]) for number in numbers],
+        )
+        for numbers in _grouped(len(ends) - 2, folds)
     ]
+
+
+def _needed(data: Dataset, folds: int) -> int:
+    return min(folds, len(data), math.ceil(_ENOUGH_RATINGS * folds / len(data.rated)))
+
+
+def _grouped(count: int, folds: int) -> list[np.ndarray]:
+    return np.array_split(np.arange(count), math.ceil(count / (folds // 2)))

@@ -18,17 +18,17 @@ from trustjax.models.blend.networks import Features
 from trustjax.models.blend.rater import gaussians
 from trustjax.models.blend.rater.activity import Activity, resized
 from trustjax.models.blend.rater.embeddings import embed_items
-from trustjax.models.blend.rater.spectra import find_bases, leading_directions
 from trustjax.models.blend.rater.factors import (
     Factors,
     Items,
     Prior,
     Users,
-    user_features,
     neighbours_mean,
     prior_features,
+    user_features,
 )
 from trustjax.models.blend.rater.gaussians import Array, Backend, Gaussians, Sums
+from trustjax.models.blend.rater.spectra import find_bases, leading_directions
 from trustjax.sparse import HIGHEST, SparseMatrix, matmul, row_sums
 
 # These were chosen on validation ratings of FilmTrust and Epinions.
@@ -68,7 +68,7 @@ class Inference:
 
     def __init__(self, whole: Activity, rank: int, seed: int) -> None:
         self._rank, self._seed, self._bases = rank, seed, find_bases(whole, seed)
-        self._ratings = _Layout(whole.ratings)
+        self._ratings, self._room = _Layout(whole.ratings), whole.taken.nnz
         self._graphs = {name: _Layout(graph) for name, graph in sorted(whole.graphs.items()) if graph.nnz}
 
     def fit(self, activity: Activity, sweeps: int, start: State | None = None) -> tuple[Factors, State]:
@@ -81,7 +81,7 @@ class Inference:
         widths = _widths(of_users) | dict.fromkeys(self._graphs, rank + 1), _widths(of_items)
         wait = _SWEEPS_WITHOUT_PRIORS if start is None else 0
         if start is None:
-            first_items = _with_directions(_blank(items, widths[1], rank), activity, self._seed)
+            first_items = _with_directions(_blank(items, widths[1], rank), activity, self._room, self._seed)
             start = State(_blank(users, widths[0], rank), first_items, np.float32(1.5))
         state = _sweep(
             start,
@@ -196,10 +196,10 @@ def _blank(count: int, widths: dict[str, int], rank: int) -> Side:
     return Side(rows, regression, np.full(size, _FACTOR_VARIANCE, np.float32))
 
 
-def _with_directions(items: Side, activity: Activity, seed: int) -> Side:
+def _with_directions(items: Side, activity: Activity, room: int, seed: int) -> Side:
     """Factors would never move from zero, so the items' start as the leading directions of the ratings."""
     mean = items.rows.mean.copy()
-    directions = leading_directions(activity, mean.shape[1] - 1, seed)
+    directions = leading_directions(activity, mean.shape[1] - 1, room, seed)
     mean[: len(directions), : directions.shape[1]] = _FIRST_SIZE * directions
     return items._replace(rows=items.rows._replace(mean=mean))
 

@@ -17,7 +17,7 @@ from trustjax.models.blend.rater.summaries import Summaries, Summariser
 def from_format_1(old: dict[str, Any], data: Dataset) -> Rater:
     """The rater that predicts as `old` did. The names and constants here are format 1's, and must never change."""
     posterior, network = old["posterior"], old["rater"]
-    levels = Levels(**old["levels"], centre=posterior["offset"], spread=posterior["stretch"])
+    levels = Levels(old["levels"]["values"], old["levels"]["shares"], posterior["offset"], posterior["stretch"])
     traits, links = ["bias", "mean", "log_count"], ["log_trustees", "log_trusters"]
     habits = [*(f"use_of_level_{level}" for level in range(len(levels.values))), "residual", "squared_residual"]
     of_users = [*traits, *links, *habits, *_each(["items", "trustees", "trusters"], traits)]

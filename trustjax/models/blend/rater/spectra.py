@@ -10,28 +10,29 @@ from trustjax.models.blend.rater.embeddings import Bases
 
 # These were chosen on validation ratings of FilmTrust and Epinions.
 _WIDTH = 32
+_SPARE = 8  # further vectors, which make the last wanted ones converge
 _DAMPING = 10  # times the mean degree is added to each, or tiny closed groups would take all the leading vectors
 _SHRINKAGE = 3  # a mean starts as if from this many average ratings
 
 
 def find_bases(everyone: Activity, seed: int) -> Bases:
     """The bases that embed users and items."""
-    return Bases(_basis(everyone.taken, _WIDTH, seed), _basis(everyone.ties, _WIDTH, seed))
+    return Bases(*(_basis(matrix, matrix.nnz, seed) for matrix in (everyone.taken, everyone.ties)))
 
 
-def leading_directions(activity: Activity, count: int, seed: int) -> np.ndarray:
+def leading_directions(activity: Activity, count: int, room: int, seed: int) -> np.ndarray:
     """[items + 1, up to `count`] directions of the ratings less their biases, with a mean square of 1 over them."""
     ratings, residuals = activity.ratings, activity.ratings.data
     for rows in (ratings.indices, activity.row):
         residuals = residuals - (np.bincount(rows, residuals) / (np.bincount(rows) + _SHRINKAGE))[rows]
-    directions = _basis(with_values(ratings, residuals), count, seed)
+    directions = _basis(with_values(ratings, residuals), room, seed)[:, :count]
     shares = np.bincount(ratings.indices, minlength=len(directions)) / max(ratings.nnz, 1)
     return directions / (np.sqrt(shares @ directions**2) + 1e-9)
 
 
-def _basis(matrix: sp.csr_array, width: int, seed: int) -> np.ndarray:
-    """Leading right singular vectors after scaling by degree."""
-    if not (matrix.nnz and width):
+def _basis(matrix: sp.csr_array, room: int, seed: int) -> np.ndarray:
+    """Leading right singular vectors after scaling by degree. Equal shapes and `room` share compiled code."""
+    if not matrix.nnz:
         return np.zeros((matrix.shape[1], 0), np.float32)
     pattern = with_values(matrix, 1)
     right, left = (
@@ -39,4 +40,4 @@ def _basis(matrix: sp.csr_array, width: int, seed: int) -> np.ndarray:
         for axis in (0, 1)
     )
     scaled = with_values(matrix, matrix.data * left[row_numbers(matrix)] * right[matrix.indices])
-    return right[:, None] * truncated_svd([scaled], width + 8, seed=seed).right[:, :width]
+    return right[:, None] * truncated_svd([scaled], _WIDTH + _SPARE, seed=seed, room=[room]).right[:, :_WIDTH]

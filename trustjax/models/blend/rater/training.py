@@ -1,6 +1,7 @@
 """Training the rating model."""
 
 import dataclasses
+import math
 
 import jax
 import jax.numpy as jnp
@@ -36,7 +37,7 @@ def learn_rater(
         if not len(given):
             examples, validation = hold_out(examples, by_user=fitter.timed, seed=run.seed)
     with run.phase("rating network"):
-        network = learn_correction(examples, validation, fitter.levels, epochs, run)
+        network = learn_correction(examples, validation, fitter.levels, passes(examples, epochs, fitter.timed), run)
     rater = Rater(describer, network)
     if len(given):
         errors = rater.predict(data, *given.rows_in(data)).rating - given.rating
@@ -49,6 +50,13 @@ def learn_rater(
 def default_sweeps(data: Dataset) -> int:
     """Late sweeps gain little, and are worth their time only where a sweep is cheap."""
     return int(np.clip(4_000_000 // len(data.rated), 12, 40))
+
+
+def passes(examples: Examples, epochs: int, timed: bool) -> int:
+    """How often to go over the examples."""
+    if timed:  # each rating is there twice, and many share all their user's features
+        return math.ceil(epochs / 3)
+    return epochs * (2 if len(examples.logits) >= _MANY_EXAMPLES else 1)
 
 
 def hold_out(examples: Examples, *, by_user: bool, seed: int) -> tuple[Examples, Examples]:
@@ -71,7 +79,7 @@ def learn_correction(examples: Examples, validation: Examples, levels: Levels, e
         level_loss,
         *(some._replace(targets=some.targets.shares) for some in (examples, validation)),
         run,
-        epochs=epochs * (2 if count >= _MANY_EXAMPLES else 1),
+        epochs=epochs,
         batch_size=min(512, count // 8),
         learning_rate=0.003,
         weight_decay=round(float(np.clip(0.3 * (450_000 / count) ** 0.75, 0.3, 5)), 1),  # few examples need more

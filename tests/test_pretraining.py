@@ -6,16 +6,19 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
+import trustjax
 from trustjax.pretraining import (
     INITIALISERS,
     Autoencoder,
     crbm,
     extract_codes,
+    pretrain,
     reconstruction_loss,
     train_autoencoder,
     unroll,
 )
-from trustjax.pretraining.initialisers import align
+from trustjax.pretraining.autoencoder import MOST_UPDATES
+from trustjax.pretraining.initialisers import align, visible_matrix
 from trustjax.sparse import SparseMatrix
 
 SETTINGS = crbm.Settings(noise=0.3, low=-0.5, high=1.5, weight_rate=0.2, slope_rate=0.4, least_slope=0.9)
@@ -106,14 +109,47 @@ def test_held_out_error_falls_in_pretraining_and_again_in_fine_tuning(groups):
     seen, unseen = SparseMatrix.from_scipy(known), SparseMatrix.from_scipy(held_out)
 
     def error(params):
-        echo = Autoencoder((60, 12, 8)).apply({"params": params}, seen, unseen)
-        return np.sqrt(np.sum((echo.values - unseen.values) ** 2) / held_out.nnz)
+        output = Autoencoder((60, 12, 8)).apply({"params": params}, seen, unseen)
+        return np.sqrt(np.sum((output.values - unseen.values) ** 2) / held_out.nnz)
 
-    trained = train_autoencoder(known, (12, 8))
+    trained = train_autoencoder(known, (12, 8), epochs=10)
     untrained, pretrained = error(unroll(crbm.train_stack(seen, (12, 8), epochs=0))), error(unroll(trained.stack))
     assert pretrained < 0.9 * untrained
     assert error(trained.params) < 0.9 * pretrained
     assert separation(trained.codes, group) > 0.95
+    assert error(unroll(train_autoencoder(known, (12, 8)).stack)) < 0.9 * pretrained
+
+
+def test_each_stage_trains_until_held_out_error_settles(groups):
+    curves = train_autoencoder(groups[1], (12, 8)).curves
+    assert list(curves) == ["CRBM 1", "CRBM 2", "fine-tuning"]
+    for updates, errors in (curve.T for curve in curves.values()):
+        assert 15 <= updates[-1] < MOST_UPDATES
+        assert errors[-2:].min() > 0.998 * errors[:-2].min()
+    assert curves["fine-tuning"][0, 1] == pytest.approx(curves["CRBM 2"][:, 1].min())  # each keeps its best state
+    assert 0.14 < curves["fine-tuning"][:, 1].min() < 0.19  # the planted noise is 0.15
+
+
+def test_pure_noise_is_not_learned(groups):
+    noise = groups[1].copy()
+    noise.data = np.float32(np.random.default_rng(0).normal(0, 0.3, noise.nnz).clip(-1, 1))
+    assert min(curve[:, 1].min() for curve in train_autoencoder(noise, (12, 8)).curves.values()) > 0.27
+
+
+def test_interactions_alone_give_codes_that_tell_groups_apart():
+    rng, group = np.random.default_rng(0), np.arange(300) % 3
+    taken = rng.random((300, 60)) < np.where(group[:, None] == group[:60], 0.5, 0.02)
+    data = trustjax.load_data(interactions=np.argwhere(taken).tolist())
+    visible = visible_matrix(data)
+    np.testing.assert_array_equal(visible.toarray(), data.matrix().toarray())
+    assert 1.5 * len(data) < visible.nnz <= 2 * len(data)
+    for codes, ids in zip(pretrain(data, 8, hidden=(12,)), (data.users, data.items), strict=True):
+        assert separation(codes, np.array(ids.names.to_pylist(), int) % 3) > 0.95
+
+
+def test_rows_beyond_the_fullest_are_encoded_too(groups, monkeypatch):
+    monkeypatch.setattr("trustjax.pretraining.initialisers._FULLEST", 50)
+    assert separation(extract_codes(groups[1], 8, hidden=(12,)), groups[0]) > 0.9
 
 
 @pytest.mark.parametrize("method", INITIALISERS)

@@ -1,5 +1,6 @@
 """DLMF's deep autoencoder: a stack of CRBMs, unrolled and fine-tuned."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +16,9 @@ from trustjax.training import devices
 from trustjax.training.descent import Descent
 from trustjax.training.loop import train
 from trustjax.training.run import Run
+
+MOST_UPDATES = 200  # a bound on the time; on the public data every stage settles sooner
+_HELD_OUT = 0.1
 
 
 class Half(nn.Module):
@@ -90,52 +94,97 @@ def reconstruction_loss(
     params: dict[str, Any], ratings: SparseMatrix, settings: crbm.Settings = crbm.DEFAULTS
 ) -> jax.Array:
     """The sum over rows of √Σ (v - v̂)² on observed entries. Empty rows add nothing."""
-    echo = module_of(params, settings).apply({"params": params}, ratings)
-    squares = row_sums(ratings.with_values((echo.values - ratings.values) ** 2))  # type: ignore[union-attr]
+    output = module_of(params, settings).apply({"params": params}, ratings)
+    squares = row_sums(ratings.with_values((output.values - ratings.values) ** 2))  # type: ignore[union-attr]
     return jnp.sum(jnp.sqrt(jnp.where(squares > 0, squares, 1)) * (squares > 0))  # the root has no gradient at 0
 
 
-def _codes(params: dict[str, Any], ratings: SparseMatrix, settings: crbm.Settings) -> Any:
+@jax.jit
+def reconstruction_error(
+    params: dict[str, Any], known: SparseMatrix, held_out: SparseMatrix, settings: crbm.Settings = crbm.DEFAULTS
+) -> jax.Array:
+    """The root mean square error on `held_out` entries of what the `known` ones reconstruct."""
+    output: Any = module_of(params, settings).apply({"params": params}, known, held_out)
+    return jnp.sqrt(jnp.sum((output.values - held_out.values) ** 2) / jnp.maximum(held_out.mask.sum(), 1))
+
+
+@jax.jit
+def codes_of(params: dict[str, Any], ratings: SparseMatrix, settings: crbm.Settings = crbm.DEFAULTS) -> Any:
+    """The [rows, code] array."""
     return module_of(params, settings).apply({"params": params}, ratings, method="encode")
 
 
 class Pretrained(NamedTuple):
-    """The [rows, code] array, the fine-tuned parameters, and the stack that they were unrolled from."""
+    """A trained autoencoder.
+
+    Attributes:
+        codes: The [rows, code] array.
+        params, stack: The fine-tuned parameters, and the CRBMs that they were unrolled from.
+        curves: Rows of (update, held-out error) for each CRBM and for fine-tuning, by the stage's name.
+    """
 
     codes: np.ndarray
     params: dict[str, Any]
     stack: list[crbm.CRBM]
+    curves: dict[str, np.ndarray]
 
 
 def train_autoencoder(
     ratings: sp.csr_array,
     widths: Sequence[int],
     *,
-    epochs: int = 10,
-    steps: int = 15,
-    learning_rate: float = 0.01,
+    epochs: int = MOST_UPDATES,
+    steps: int = MOST_UPDATES,
+    learning_rate: float = 0.002,
     settings: crbm.Settings = crbm.DEFAULTS,
     room: sp.csr_array | None = None,
     run: Run | None = None,
 ) -> Pretrained:
     """Pretrains a CRBM for each of `widths`, and fine-tunes the unrolled stack.
 
+    A tenth of the entries is held out, and each stage trains until its error on them settles. The codes are of all.
+
     Args:
         ratings: A row for each user, or for each item, with values between the asymptotes (-1 and 1).
         widths: The hidden layers; the last is the code.
-        epochs: Updates of each CRBM.
-        steps, learning_rate: Of fine-tuning.
+        epochs: The most updates of each CRBM.
+        steps, learning_rate: The most steps of fine-tuning, and their size.
         settings: Of the CRBMs.
         room: As in `SparseMatrix.from_scipy`.
         run: The seed, progress, devices and checkpoints.
     """
     run = run or Run()
     matrix = SparseMatrix.from_scipy(ratings, room=room)
+    chosen = np.random.default_rng(run.seed).random(matrix.mask.size) < _HELD_OUT
+    known, held_out = _masked(matrix, ~chosen), _masked(matrix, chosen)
+
     with run.phase("CRBM pretraining"):
-        stack = jax.device_get(crbm.train_stack(matrix, widths, epochs=epochs, settings=settings, seed=run.seed))
+        parts = jax.device_put((known, held_out))
+
+        def error(stack: list[crbm.CRBM]) -> jax.Array:
+            return reconstruction_error(unroll(stack), *parts, settings)
+
+        layers = list(crbm.train_layers(parts[0], widths, epochs=epochs, error=error, settings=settings, seed=run.seed))
+        stack = jax.device_get([machine for machine, _ in layers])
     with run.phase("autoencoder fine-tuning"):
-        matrix = devices.place(matrix, run.mesh)
-        options = {"steps": steps, "learning_rate": learning_rate, "run": run}
-        params = train(Descent(reconstruction_loss), unroll(stack), matrix, settings, **options).params
-        codes = np.asarray(devices.compute_tables(_codes, run.mesh, params, matrix, settings))
-    return Pretrained(codes, params, stack)
+        shared = devices.replicate((known, held_out), run.mesh)
+        tuned = train(
+            Descent(reconstruction_loss),
+            unroll(stack),
+            devices.place(known, run.mesh),
+            settings,
+            steps=steps,
+            learning_rate=learning_rate,
+            validate=lambda params, _: reconstruction_error(params, *shared, settings),
+            check_every=crbm.CHECK_EVERY,
+            patience=crbm.PATIENCE,
+            run=run,
+        )
+        codes = np.asarray(codes_of(tuned.params, matrix, settings))
+    curves = {f"CRBM {depth + 1}": curve for depth, (_, curve) in enumerate(layers)}
+    return Pretrained(codes, tuned.params, stack, curves | {"fine-tuning": tuned.curve[:, ::2]})
+
+
+def _masked(matrix: SparseMatrix, keep: np.ndarray) -> SparseMatrix:
+    """Some of the entries, in arrays of the same shapes, so that compiled code is shared."""
+    return dataclasses.replace(matrix, mask=matrix.mask & keep, values=matrix.values * keep)

@@ -3,9 +3,8 @@
 Visible data is a dense [rows, visible] array or a `SparseMatrix`, whose absent entries are missing and not zero.
 """
 
-import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import jax
@@ -40,6 +39,8 @@ class Settings(NamedTuple):
 
 
 DEFAULTS = Settings()
+CHECK_EVERY, PATIENCE = 5, 2  # updates between checks of held-out error, and checks without a gain before stopping
+_SETTLED = 1e-3  # the noise of the units moves that error by about this share between checks
 _NORMAL_LEVELS = scipy.special.ndtri((np.arange(256) + 0.5) / 256).astype(np.float32)
 
 
@@ -98,20 +99,20 @@ def cd_update(crbm: CRBM, visible: Visible, key: Array, settings: Settings = DEF
     """
     first, second, third = jax.random.split(key, 3)
     hidden = encode(crbm, visible, settings, first)
-    echo = reconstruct(crbm, hidden, visible, settings, second)
-    hidden_echo = encode(crbm, echo, settings, third)
+    visible_again = reconstruct(crbm, hidden, visible, settings, second)
+    hidden_again = encode(crbm, visible_again, settings, third)
     observed = jnp.maximum(_column_sums(visible, 0), 1)
 
     def visible_change(power: int) -> jax.Array:
-        return (_column_sums(visible, power) - _column_sums(echo, power)) / observed
+        return (_column_sums(visible, power) - _column_sums(visible_again, power)) / observed
 
     def hidden_change(power: int) -> jax.Array:
-        return jnp.mean(hidden**power - hidden_echo**power, axis=0)
+        return jnp.mean(hidden**power - hidden_again**power, axis=0)
 
     def moved(slope: Array, change: Array) -> jax.Array:
         return jnp.maximum(slope + settings.slope_rate * change / slope**2, settings.least_slope)
 
-    correlation = project(visible.T, hidden) - project(echo.T, hidden_echo)
+    correlation = project(visible.T, hidden) - project(visible_again.T, hidden_again)
     return CRBM(
         crbm.weights + per_row(settings.weight_rate / observed, correlation) * correlation,
         crbm.visible_bias + settings.weight_rate * visible_change(1),
@@ -121,27 +122,55 @@ def cd_update(crbm: CRBM, visible: Visible, key: Array, settings: Settings = DEF
     )
 
 
-@functools.partial(jax.jit, donate_argnums=0)
-def train(
-    crbm: CRBM, visible: Visible, key: Array, epochs: int, settings: Settings = DEFAULTS
-) -> tuple[CRBM, jax.Array]:
-    """`epochs` full-batch updates. Returns the machine and its noiseless hidden states."""
-    crbm = jax.lax.fori_loop(
-        0, epochs, lambda epoch, crbm: cd_update(crbm, visible, jax.random.fold_in(key, epoch), settings), crbm
+@jax.jit
+def _updated(crbm: CRBM, visible: Visible, key: Array, start: int, stop: int, settings: Settings) -> CRBM:
+    return jax.lax.fori_loop(
+        start, stop, lambda epoch, crbm: cd_update(crbm, visible, jax.random.fold_in(key, epoch), settings), crbm
     )
-    return crbm, encode(crbm, visible, settings)
+
+
+def train_layers(
+    visible: Visible,
+    widths: Sequence[int],
+    *,
+    epochs: int,
+    error: Callable[[list[CRBM]], Array] | None = None,
+    settings: Settings = DEFAULTS,
+    seed: int = 0,
+) -> Iterator[tuple[CRBM, np.ndarray]]:
+    """Greedy stacking: each machine learns from the noiseless hidden states of the one below.
+
+    Each takes `epochs` full-batch updates. Given the `error` of a stack on held-out entries, it stops once that has
+    settled, and keeps its best state. It comes with rows of (update, error).
+    """
+    stack: list[CRBM] = []
+    for depth, width in enumerate(widths):
+        visible = jax.jit(encode)(stack[-1], visible, settings) if stack else visible
+        machine, key = _first_machine(visible, width, seed + depth), np.uint32([depth, seed])
+        best, curve, done = machine, list[tuple[int, float]](), 0
+        for stop in (*range(0, epochs, CHECK_EVERY), epochs):
+            machine, done = _updated(machine, visible, key, done, stop, settings), stop
+            curve.append((done, float(error([*stack, machine])) if error else np.nan))
+            errors = np.array(curve)[:, 1]
+            if error is None or errors.argmin() == len(errors) - 1:
+                best = machine
+            # The start sets no record, since first updates often lose ground.
+            if errors[-PATIENCE:].min() >= (1 - _SETTLED) * errors[1:-PATIENCE].min(initial=np.inf):
+                break
+        stack.append(best)
+        yield best, np.array(curve)
 
 
 def train_stack(
     visible: Visible, widths: Sequence[int], *, epochs: int = 10, settings: Settings = DEFAULTS, seed: int = 0
 ) -> list[CRBM]:
-    """Greedy stacking: each machine learns from the hidden states of the one below."""
-    stack = []
-    for depth, width in enumerate(widths):
-        inputs = visible.shape[1]
-        sparse = isinstance(visible, SparseMatrix)
-        fan_in = max(1.0, float(np.sum(visible.mask)) / visible.shape[0]) if sparse else inputs
-        machine = init(inputs, width, scale=(0.3 if sparse else 1) / max(fan_in, width) ** 0.5, seed=seed + depth)
-        machine, visible = train(machine, visible, np.array([depth, seed], np.uint32), epochs, settings)
-        stack.append(machine)
-    return stack
+    """The machines of `train_layers`, after exactly `epochs` updates each."""
+    return [machine for machine, _ in train_layers(visible, widths, epochs=epochs, settings=settings, seed=seed)]
+
+
+def _first_machine(visible: Visible, width: int, seed: int) -> CRBM:
+    """Weights at which the hidden units start out unsaturated."""
+    rows, inputs = visible.shape
+    if not isinstance(visible, SparseMatrix):
+        return init(inputs, width, scale=max(inputs, width) ** -0.5, seed=seed)
+    return init(inputs, width, scale=0.3 * max(float(np.sum(visible.mask)) / rows, width) ** -0.5, seed=seed)

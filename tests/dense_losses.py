@@ -15,7 +15,7 @@ def dense(matrix):
 
 def facts(batch):
     (R, rated), (T, linked), (C, mates) = (
-        dense(batch.ratings),
+        dense(batch.graphs.get("ratings") or batch.interactions),
         dense(batch.trust),
         dense(batch.graphs.get("neighbours", batch.trust)),
     )
@@ -56,12 +56,17 @@ def bias_penalties(p, w):
     return held(w["user_bias_penalty"], p["user_bias"]) + held(w["item_bias_penalty"], p["item_bias"])
 
 
-def trust_svd_errors(p, d, w):
+def trust_svd_users(p, d):
     user = p["user"].copy()
     for u in range(len(user)):
         for name, mask in (("implicit", d.rated), ("trustee", d.linked)):
             if name in p and mask[u].any():
                 user[u] += p[name][mask[u] > 0].sum(axis=0) / mask[u].sum() ** 0.5
+    return user
+
+
+def trust_svd_errors(p, d, w):
+    user = trust_svd_users(p, d)
     loss = error(d.rated, d.mean + p["user_bias"][:, None] + p["item_bias"] + user @ p["item"].T, d.R)
     return loss + (w["trust_weight"] * error(d.linked, p["user"] @ p["trustee"].T, d.T) if "trustee" in p else 0)
 
@@ -104,6 +109,29 @@ def printed_dlmf_loss(p, d, w):
     return dlmf_errors(p, d, w) + held(w["penalty"], p["user"]) + held(w["penalty"], p["item"]) + bias_penalties(p, w)
 
 
+def list_error(scores, d, w):
+    return error(d.R, scores, 1) + error(1 - d.rated, scores, 0) / w["confidence"]
+
+
+def trust_svd_list_loss(p, d, w):
+    return (
+        list_error(trust_svd_users(p, d) @ p["item"].T, d, w)
+        + w["trust_weight"] * error(d.linked, p["user"] @ p["trustee"].T, d.T)
+        + sum(held(w["base_penalty"], p[name]) for name in ("user", "item"))
+        + held(w["implicit_penalty"] * (1 + d.rated.sum(0)) ** 0.5, p["implicit"])
+        + held(w["trustee_penalty"] * (1 + d.linked.sum(0)) ** 0.5, p["trustee"])
+    )
+
+
+def dlmf_list_loss(p, d, w):
+    own = p["user"] @ p["item"].T
+    scores = own.copy()
+    for u, v in np.argwhere(d.A):
+        scores[u] += d.A[u, v] * w["alpha"] * (own[v] - own[u])
+    community = w["mu"] * held(d.mates.any(axis=1), p["user"] - d.C @ p["user"])
+    return list_error(scores, d, w) + community + sum(held(w["base_penalty"], table) for table in p.values())
+
+
 def shares(d):
     return d.T / np.maximum(d.T.sum(axis=1, keepdims=True), 1e-12)
 
@@ -114,6 +142,12 @@ def spread(graph, table):
 
 def pmf_loss(p, d, w):
     return error(d.rated, p["user"] @ p["item"].T, d.R) + flat(p, w)
+
+
+def bounded_mf_loss(p, d, w):
+    simplex = np.exp(p["user"]) / np.exp(p["user"]).sum(axis=1, keepdims=True)
+    levels = np.log(d.mean / (1 - d.mean)) + np.array([-1, 1])  # the middles of two equal parts of [-2, 2]
+    return error(d.rated, simplex @ g(p["item"] + levels).T, d.R) + flat(p, w)
 
 
 def rste_loss(p, d, w):

@@ -1,6 +1,7 @@
 """Propagation, degrees, cliques and rewiring, against naive versions."""
 
 import collections
+import functools
 import itertools
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy.sparse.csgraph import shortest_path
 from trustjax import propagate_trust, trust_cliques, trust_degrees
 from trustjax.graph.cliques import community_weights
 from trustjax.graph.degrees import path_degrees
+from trustjax.graph.random_walks import expected_ratings, item_similarity, make_walker
 from trustjax.graph.rewiring import rewire
 from trustjax.graph.rows import normalise_rows, strongest
 
@@ -60,6 +62,53 @@ def test_propagation_equals_a_naive_version(hops, keep, normalise):
         np.testing.assert_allclose(
             got.toarray(), naive_propagation(trust.toarray(), passing, hops, 0.7, keep), atol=1e-5
         )
+
+
+def test_distrust_goes_one_step_and_lets_no_trust_through():
+    trust, distrust = graph([(0, 1), (1, 2), (2, 3), (1, 4), (5, 0)], 6), graph([(0, 2), (2, 5)], 6) * 0.5
+    signed = propagate_trust(trust, 4, distrust=distrust).toarray()
+    np.testing.assert_allclose(signed[0], [0, 1, -0.5, 0, 0.4665, 0], atol=5e-5)
+    np.testing.assert_array_equal(signed[5], propagate_trust(trust, 4).toarray()[5])  # 0's enemy is not 5's
+    assert signed[5, 3] > 0
+
+
+def walk_by_recursion(ratings, trust, similarity, source, item, horizon):
+    """TrustWalker's sum of returned ratings, and the chance of one, over every walk."""
+
+    @functools.cache
+    def onward(user, step):
+        if user != source and ratings[user, item]:
+            return np.array([ratings[user, item], 1])
+        similar = similarity[item] * (ratings[user] > 0)
+        stops = similar.max() / (1 + np.exp(-step / 2))
+        found = stops * np.array([similar @ ratings[user] / (similar.sum() or 1), 1])
+        for trustee in np.flatnonzero(trust[user]) if step < horizon else ():
+            found += (1 - stops) * trust[user, trustee] / trust[user].sum() * onward(trustee, step + 1)
+        return found
+
+    total, chance = onward(source, 0)
+    return total / chance if chance else np.nan
+
+
+@pytest.mark.parametrize(("horizon", "walks", "within"), [(1, 5000, 0.005), (6, 5000, 0.03), (6, 200, 0.3)])
+def test_trustwalker_approaches_the_expectation_over_all_walks(horizon, walks, within):
+    rng = np.random.default_rng(0)
+    ratings, trust = rng.uniform(1, 5, (25, 12)) * (rng.random((25, 12)) < 0.25), random_graph(0, density=0.08)
+    similarity = np.zeros((12, 12))
+    for i, j in itertools.permutations(range(12), 2):
+        both = ratings[:, i] * ratings[:, j] > 0
+        a, b = ((ratings[:, k] - ratings[:, k].sum() / np.count_nonzero(ratings[:, k]))[both] for k in (i, j))
+        if both.sum() > 1:
+            similarity[i, j] = max(a @ b, 0) / np.linalg.norm(a) / np.linalg.norm(b) / (1 + np.exp(-both.sum() / 2))
+    found = item_similarity(sp.csr_array(ratings), 12)
+    np.testing.assert_allclose(found.toarray(), similarity, atol=1e-5)
+
+    users, items = np.indices(ratings.shape).reshape(2, -1)
+    job = ratings, trust.toarray(), similarity
+    expected = [walk_by_recursion(*job, user, item, horizon) for user, item in zip(users, items, strict=True)]
+    got = expected_ratings(make_walker(trust, sp.csr_array(ratings), found), users, items, horizon, walks)
+    assert 0.3 < np.isfinite(expected).mean() < 1
+    np.testing.assert_allclose(got, expected, atol=within)
 
 
 def test_strongest_equals_sorting():

@@ -7,6 +7,7 @@ import jax
 import jax.export
 import numpy as np
 import optax
+import pyarrow as pa
 import pytest
 from conftest import random_graph
 
@@ -25,6 +26,9 @@ CONFIGS = [
     *(model() for model in (trustjax.PMF, trustjax.RSTE, trustjax.SocialMF, trustjax.SoRec, trustjax.SoReg)),
     trustjax.GWNMF(),
     trustjax.TrustMF(),
+    trustjax.BoundedMF(),
+    trustjax.SoTPSVD(task="lists", normalise=False, trust_weight=0.4),
+    trustjax.DLMF(task="lists", initialiser="random"),
 ]
 
 
@@ -103,6 +107,47 @@ def test_a_worked_prediction():
     vector = 1 + 2 / 2**0.5 + 0.5
     predicted = losses.predict(losses.trust_svd_factors(params, batch), batch.ratings)[:2]
     np.testing.assert_allclose(predicted, [3.3 + 2 * vector, 2.9 + 3 * vector], rtol=1e-6)
+
+
+def test_indirect_trustees_get_their_own_weight_and_distrusted_users_a_negative_one():
+    links = [("a", "b", 1), ("a", "c", 1), ("a", "f", -1), ("b", "d", 1), ("b", "f", 1), ("c", "e", 1), ("f", "g", 1)]
+    data = trustjax.load_data([(user, "x", 3) for user in "abcdefg"], links)
+    batch = trustjax.SoTPSVD(indirect_weight=0.5).problem(data).batch
+    indirect = np.arctan([0.45, 0.9])
+    expected = [0, 3**-0.5, 3**-0.5, *(0.5 * indirect / np.linalg.norm(indirect)), -(3**-0.5), 0]
+    np.testing.assert_allclose(dense_losses.dense(batch.influence)[0][0], expected, atol=1e-6)
+    np.testing.assert_allclose(
+        dense_losses.dense(batch.trust)[0][0], [0, 1, 1, *(2 / np.pi * indirect), -1, 0], atol=1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        trustjax.TrustSVD(),
+        trustjax.SoTPSVD(),
+        trustjax.SoTPSVD(normalise=False, task="lists"),
+        trustjax.DLMF(initialiser="zero"),
+    ],
+    ids=lambda config: config.name,
+)
+def test_old_links_and_items_weigh_less_in_a_users_vector(config):
+    ratings = {"user": list("aabcbc"), "item": list("xyxxyy"), "rating": [3] * 6, "time": [0, 100, 0, 30, 60, 100]}
+    trust = {"truster": ["a", "a"], "trustee": ["b", "c"], "time": [0, 100]}
+    data = trustjax.load_data(pa.table(ratings), pa.table(trust))
+
+    def old_over_new(half_life, table, rows):
+        chosen = config.replace(half_life=half_life, rank=2)
+        params, batch, weights = chosen.problem(data)
+        params = {name: np.zeros_like(each) for name, each in params.items()}
+        params[table][rows] = np.eye(2)
+        old, new = chosen.for_data(data).factors()(params, batch, weights).user[0]
+        return old / new
+
+    sums = [("user", [1, 2])] if config.name == "dlmf" else [("trustee", [1, 2]), ("implicit", [0, 1])]
+    for table, rows in sums:
+        assert old_over_new(np.inf, table, rows) == pytest.approx(1)
+        assert old_over_new(0.5, table, rows) < 0.4
 
 
 def test_a_strangers_optax_loop(small):

@@ -20,9 +20,10 @@ from .models.hyperparameters import setting, tuned
 from .models.lists.popular import Popular, Trending
 from .models.model import Model, load
 from .models.ratings.dlmf import DLMF
-from .models.ratings.neighbours import ItemCF, MoleTrust, TidalTrust, UserCF
-from .models.ratings.social import GWNMF, PMF, RSTE, SocialMF, SoRec, SoReg, TrustMF
+from .models.ratings.neighbours import ItemCF, UserCF
+from .models.ratings.social import GWNMF, PMF, RSTE, BoundedMF, SocialMF, SoRec, SoReg, TrustMF
 from .models.ratings.svd import BiasedMF, SoTPSVD, SVDpp, TrustSVD
+from .models.ratings.walks import MoleTrust, TidalTrust, TrustWalker
 
 __all__ = [
     "DLMF",
@@ -31,6 +32,7 @@ __all__ = [
     "RSTE",
     "Bias",
     "BiasedMF",
+    "BoundedMF",
     "Dataset",
     "Evaluation",
     "FactorModel",
@@ -51,6 +53,7 @@ __all__ = [
     "TrustBlend",
     "TrustMF",
     "TrustSVD",
+    "TrustWalker",
     "UserCF",
     "evaluate",
     "fit",

@@ -8,7 +8,13 @@ from trustjax.graph.rows import Rows, build_rows, keep_best, kernel, normalise_r
 
 
 def propagate_trust(
-    trust: sp.csr_array, hops: int = 2, *, attenuation: float = 0.9, keep: int | None = 20, normalise: bool = False
+    trust: sp.csr_array,
+    hops: int = 2,
+    *,
+    attenuation: float = 0.9,
+    keep: int | None = 20,
+    normalise: bool = False,
+    distrust: sp.csr_array | None = None,
 ) -> sp.csr_array:
     """Adds to each user's links the people reached within `hops` links.
 
@@ -24,17 +30,20 @@ def propagate_trust(
             This bounds time and memory. With None the result is exact.
         normalise: Whether a user splits what they pass on among their links. The printed form does not, so it
             counts paths and saturates on a dense graph.
+        distrust: The sizes of negative links, as in `Dataset.distrust`. They join the result with a minus sign and
+            are not passed on. A user's trust neither reaches nor passes through someone whom they distrust.
     """
     require(1 <= hops <= 6, "hops must be from 1 to 6")
     require(0 < attenuation <= 1, "attenuation must be above 0 and at most 1")
     require(keep is None or keep >= 0, "keep must not be negative")
     trust = sp.csr_array(trust, dtype=np.float32)
     require(trust.shape[0] == trust.shape[1] and (trust.data > 0).all(), "trust must be square, with positive weights")
+    signed = trust if distrust is None else trust - sp.csr_array(distrust, dtype=np.float32)
     if hops == 1:
-        return trust
-    direct, passing = rows_of(trust), rows_of(normalise_rows(trust) if normalise else trust)
+        return signed
+    direct, passing = rows_of(signed), rows_of(normalise_rows(trust) if normalise else trust)
     width = trust.shape[0] if keep is None else min(keep, trust.shape[0])
-    return trust + build_rows(
+    return signed + build_rows(
         lambda *block: _propagate(direct, passing, hops, float(attenuation), *block), trust.shape, width
     )
 
@@ -57,7 +66,7 @@ def _propagate(
         own = range(direct.starts[user], direct.starts[user + 1])
         for position, link in enumerate(own):
             frontier[position], carried[position] = direct.columns[link], direct.values[link]
-            total[direct.columns[link]] = -1  # the user and their direct trustees receive nothing
+            total[direct.columns[link]] = -1  # the user and those whom they link to receive nothing
         total[user] = -1
         senders, count = len(own), 0
         for _ in range(hops - 1):
@@ -65,7 +74,7 @@ def _propagate(
             for position in range(senders):
                 for link in range(passing.starts[frontier[position]], passing.starts[frontier[position] + 1]):
                     other, sent = passing.columns[link], attenuation * carried[position] * passing.values[link]
-                    if total[other] >= 0 and sent > 0:
+                    if total[other] >= 0 and sent > 0:  # distrust would send a negative amount
                         if total[other] == 0:
                             reached[count] = other
                             count += 1

@@ -5,12 +5,22 @@ scalars. A model's `problem(data)` builds all three. The losses work under `jit`
 and the losses of `batch.blocks(n)` sum to the loss of `batch`. The ranking losses take plain arrays of scores.
 """
 
+from trustjax.losses.all_pairs import list_error
 from trustjax.losses.batch import Batch, Params, Weights, init_params, make_batch
-from trustjax.losses.dlmf import dlmf_factors, dlmf_loss, printed_dlmf_loss
+from trustjax.losses.dlmf import dlmf_factors, dlmf_list_loss, dlmf_loss, printed_dlmf_loss
 from trustjax.losses.graphs import drop_edges, propagate, sample_negatives, sample_pairs
 from trustjax.losses.parts import Parts
 from trustjax.losses.ranking import all_pairs_loss, bpr_loss, info_nce_loss, sampled_softmax_loss, unit_length
-from trustjax.losses.social import gwnmf_loss, pmf_loss, rste_loss, socialmf_loss, sorec_loss, soreg_loss, trustmf_loss
+from trustjax.losses.social import (
+    bounded_mf_loss,
+    gwnmf_loss,
+    pmf_loss,
+    rste_loss,
+    socialmf_loss,
+    sorec_loss,
+    soreg_loss,
+    trustmf_loss,
+)
 from trustjax.losses.terms import (
     Factors,
     l2,
@@ -21,7 +31,7 @@ from trustjax.losses.terms import (
     rating_error,
     squared_error,
 )
-from trustjax.losses.trust_svd import printed_trust_svd_loss, trust_svd_factors, trust_svd_loss
+from trustjax.losses.trust_svd import printed_trust_svd_loss, trust_svd_factors, trust_svd_list_loss, trust_svd_loss
 
 __all__ = [
     "Batch",
@@ -30,8 +40,10 @@ __all__ = [
     "Parts",
     "Weights",
     "all_pairs_loss",
+    "bounded_mf_loss",
     "bpr_loss",
     "dlmf_factors",
+    "dlmf_list_loss",
     "dlmf_loss",
     "drop_edges",
     "gwnmf_loss",
@@ -39,6 +51,7 @@ __all__ = [
     "init_params",
     "l2",
     "link_distance",
+    "list_error",
     "make_batch",
     "neighbourhood_distance",
     "plain_factors",
@@ -57,6 +70,7 @@ __all__ = [
     "soreg_loss",
     "squared_error",
     "trust_svd_factors",
+    "trust_svd_list_loss",
     "trust_svd_loss",
     "trustmf_loss",
     "unit_length",

@@ -5,6 +5,7 @@
 
 import jax
 
+from trustjax.losses.all_pairs import list_error
 from trustjax.losses.batch import Batch, Params, Weights
 from trustjax.losses.parts import Parts
 from trustjax.losses.terms import Factors, count_strengths, neighbourhood_distance, rating_error
@@ -15,10 +16,12 @@ def dlmf_factors(params: Params, batch: Batch, weights: Weights) -> Factors:
     """Eq. 12: r̂_ui = avg + b_u + b_i + P_u·Q_i + α Σ_v T_uv (P_v - P_u)·Q_i + δ Σ_v T_uv Δ_uv.
 
     Weights: `alpha` (α) and `delta` (δ), both 1 as printed. Δ_uv is u's mean rating less v's, or 0 if either has
-    no rating. Without the biases this is Eq. 11.
+    no rating. Without the tables of biases this is Eq. 11, which scores lists.
     """
     degrees, own = batch.influence, params["user"]
     user = own + weights["alpha"] * (matmul(degrees, own) - row_sums(degrees)[:, None] * own)
+    if "user_bias" not in params:
+        return Factors(user, params["item"])
     both_rated = (batch.user_counts[degrees.rows] > 0) & (batch.user_counts[degrees.columns] > 0)
     gaps = both_rated * (batch.user_means[degrees.rows] - batch.user_means[degrees.columns])
     shift = weights["delta"] * row_sums(degrees.with_values(degrees.values * gaps))
@@ -36,6 +39,13 @@ def printed_dlmf_strengths(batch: Batch, weights: Weights) -> Params:
     return {"user": weights["penalty"], "item": weights["penalty"], **biases}
 
 
+def list_strengths(batch: Batch, weights: Weights) -> Params:
+    """One λ₀ (`base_penalty`) for all of P and Q."""
+    return dict.fromkeys(("user", "item"), weights["base_penalty"])
+
+
 # Eq. 15 as printed, and with the penalty λ₀ + λ √n.
 printed_dlmf_loss = Parts(dlmf_factors, rating_error, (community_distance,), printed_dlmf_strengths)
 dlmf_loss = Parts(dlmf_factors, rating_error, (community_distance,), count_strengths)
+# The same ensemble and community term, for lists.
+dlmf_list_loss = Parts(dlmf_factors, list_error, (community_distance,), list_strengths)

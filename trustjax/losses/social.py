@@ -33,6 +33,16 @@ def rste_factors(params: Params, batch: Batch, weights: Weights) -> Factors:
     return Factors(alpha * own + (1 - alpha) * matmul(batch.influence, own), params["item"])
 
 
+def bounded_factors(params: Params, batch: Batch, weights: Weights) -> Factors:
+    """softmax(p_u) · g(q_i + c), a weighted mean of values in [0, 1].
+
+    The constants c spread evenly within 2 of the mean target's logit, so that p_u can also set a user's level.
+    """
+    rank = params["item"].shape[1]
+    levels = jax.scipy.special.logit(jnp.clip(batch.mean, 0.02, 0.98)) + (4 * jnp.arange(rank) + 2) / rank - 2
+    return Factors(jax.nn.softmax(params["user"]), jax.nn.sigmoid(params["item"] + levels))
+
+
 def trustee_distance(params: Params, batch: Batch, weights: Weights) -> jax.Array:
     """½ λ_t Σ_u ‖p_u - Σ_v a_uv p_v‖² over users who trust."""
     return weights["trust_weight"] * neighbourhood_distance(batch.influence, params["user"])
@@ -57,6 +67,7 @@ def item_smoothness(params: Params, batch: Batch, weights: Weights) -> jax.Array
 
 
 pmf_loss = Parts(plain_factors, rating_error, (flat_penalty,))  # Salakhutdinov and Mnih, 2007
+bounded_mf_loss = Parts(bounded_factors, rating_error, (flat_penalty,))
 rste_loss = Parts(rste_factors, logistic_rating_error, (flat_penalty,))  # Ma, King and Lyu, 2009
 socialmf_loss = Parts(plain_factors, logistic_rating_error, (trustee_distance, flat_penalty))  # Jamali and Ester, 2010
 sorec_loss = Parts(plain_factors, logistic_rating_error, (sorec_link_error, flat_penalty))  # Ma et al., 2008

@@ -6,6 +6,7 @@ Without the table `trustee` these are SVD++, and without `implicit` too they are
 import jax
 import jax.numpy as jnp
 
+from trustjax.losses.all_pairs import list_error
 from trustjax.losses.batch import Batch, Params, Weights
 from trustjax.losses.parts import Parts
 from trustjax.losses.terms import Factors, count_strengths, inverse_root, rating_error, squared_error
@@ -15,14 +16,18 @@ from trustjax.sparse import matmul, pair_dots
 def trust_svd_factors(params: Params, batch: Batch, weights: Weights | None = None) -> Factors:
     """Eq. 4: r̂_uj = μ + b_u + b_j + q_j · (p_u + Σ_{i∈I_u} y_i / √|I_u| + Σ_{v∈T_u} w_v / √|T_u|).
 
-    I_u holds all of the user's items, rated or not.
+    I_u holds all of the user's items, rated or not. A batch's graph `history`, if it has one, replaces the weights
+    1 / √|I_u|. Without the tables of biases this is the score of a list.
     """
     user = params["user"]
     if "implicit" in params:
         taken = batch.interactions
-        user = user + matmul(taken.with_values(inverse_root(batch.user_interactions)[taken.rows]), params["implicit"])
+        evenly = taken.with_values(inverse_root(batch.user_interactions)[taken.rows])
+        user = user + matmul(batch.graphs.get("history", evenly), params["implicit"])
     if "trustee" in params:
         user = user + matmul(batch.influence, params["trustee"])
+    if "user_bias" not in params:
+        return Factors(user, params["item"])
     return Factors(user, params["item"], batch.mean + params["user_bias"], params["item_bias"])
 
 
@@ -64,7 +69,19 @@ def trust_svd_strengths(batch: Batch, weights: Weights) -> Params:
     return strengths
 
 
+def list_strengths(batch: Batch, weights: Weights) -> Params:
+    """`base_penalty` for p and q, and for y and w a strength that grows with the root of their users."""
+    return {
+        "user": weights["base_penalty"],
+        "item": weights["base_penalty"],
+        "implicit": weights["implicit_penalty"] * jnp.sqrt(1 + batch.item_interactions),
+        "trustee": weights["trustee_penalty"] * jnp.sqrt(1 + batch.truster_counts),
+    }
+
+
 # Eq. 6 as printed, which overfits: rare users and items are barely held back.
 printed_trust_svd_loss = Parts(trust_svd_factors, rating_error, (link_error,), printed_strengths)
 # Eq. 6 with a penalty that generalises.
 trust_svd_loss = Parts(trust_svd_factors, rating_error, (link_error,), trust_svd_strengths)
+# The same user vectors and trust term, for lists.
+trust_svd_list_loss = Parts(trust_svd_factors, list_error, (link_error,), list_strengths)

@@ -22,7 +22,11 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     } | hparams
     if old["scorer"]["type"] == "tables":
         hparams |= {"stopping": "validation", "half_life": math.inf}
-    fitted = {"data": data, "scorer": _scorer(old["scorer"], data)}
+    if "printed" in hparams:
+        hparams |= {"confidence": None}
+    if "attenuation" in hparams:  # indirect trustees then had about a hundredth of the squared weight
+        hparams |= {"indirect_weight": 0.1, "signed": False}
+    fitted = {"data": data, "scorer": _scorer(old["scorer"], data, hparams)}
     return {"hparams": hparams, "fitted": fitted} | {name: old[name] for name in ("name", "validation", "curve")}
 
 
@@ -37,7 +41,7 @@ def _data(old: dict[str, Any]) -> Dataset:
     return data.with_trust(old["trust"])
 
 
-def _scorer(old: dict[str, Any], data: Dataset) -> Any:
+def _scorer(old: dict[str, Any], data: Dataset, hparams: dict[str, Any]) -> Any:
     if old["type"] == "blend":
         from trustjax.models.blend.ranker import migration as ranker  # these bring Numba with them
         from trustjax.models.blend.rater import migration as rater
@@ -46,6 +50,11 @@ def _scorer(old: dict[str, Any], data: Dataset) -> Any:
     if old["type"] == "popularity":
         chart = {"type": "chart", "scores": data.item_counts.astype(np.float64)}
         return {"type": "both", "rater": old | {"type": "biases"}, "ranker": chart}
+    if old["type"] == "nearest":
+        kept = {name: old[name] for name in ("similarity", "fallback")}
+        if old["by_item"]:
+            return kept | {"type": "nearest_items"}
+        return kept | {"type": "nearest_users", "neighbours": hparams["neighbours"], "shrinkage": hparams["shrinkage"]}
     if old["type"] == "tables":
         rest = {name: value for name, value in old.items() if name != "stretch"}
         return rest | {

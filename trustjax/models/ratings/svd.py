@@ -1,33 +1,52 @@
 """Biased matrix factorisation, SVD++, TrustSVD and SoTPSVD: each adds one part to the one before."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
 
+from trustjax.data.ageing import pair_weights
 from trustjax.data.dataset import Dataset
-from trustjax.losses import Parts, printed_trust_svd_loss, trust_svd_loss
+from trustjax.losses import Batch, Params, Parts, Weights, trust_svd
+from trustjax.losses.parts import Strengths
 from trustjax.models.factors import FactorModel
 from trustjax.models.hyperparameters import setting, tuned
+from trustjax.models.ratings.presets import Presets, printed
+from trustjax.models.ratings.two_tasks import RatingsOrLists
 from trustjax.training.run import Run
 
 _HELD_BACK = (0.003, 0.015, 0.06, 0.25, 1.0, 4.0, 16.0)
+_HELD_BACK_IN_LISTS = (10.0, (0.6, 2.5, 40.0))
 
 
 def count_penalty() -> Any:
     """The field `penalty` of a model whose factor rows have the penalty λ₀ + λ √n."""
-    return tuned(0.9, (0.15, 0.4, 2.0, 4.5), "λ, the penalty that depends on a row's count")
+    return tuned(0.9, (0.15, 0.4, 2.0, 4.5), "λ, the penalty that depends on a row's count", task="ratings")
 
 
-def base_penalty() -> Any:
+def base_penalty(for_lists: float = 10.0) -> Any:
     """The field `base_penalty` of such a model."""
-    return tuned(5.0, (0.3, 1.5, 12.0, 30.0, 80.0), "λ₀, the constant penalty on a factor row")
+    lists = for_lists, [for_lists * 2.0**power for power in range(-4, 3)]
+    return tuned(5.0, (0.3, 1.5, 12.0, 30.0, 80.0), "λ₀, the constant penalty on a factor row", lists=lists)
 
 
 def _implicit_penalty() -> Any:
-    return tuned(0.25, _HELD_BACK, "the penalty on y")
+    return tuned(0.25, _HELD_BACK, "the penalty on y", lists=_HELD_BACK_IN_LISTS)
+
+
+def _unit_rows(matrix: sp.csr_array) -> sp.csr_array:
+    """Each row over its length, which for n equal values gives Eq. 4's 1 / √n."""
+    lengths = np.repeat(np.sqrt(matrix.power(2).sum(axis=1)), np.diff(matrix.indptr))
+    return sp.csr_array((matrix.data / np.maximum(lengths, 1e-20), matrix.indices, matrix.indptr), matrix.shape)
+
+
+def _history(data: Dataset, half_life: float) -> dict[str, sp.csr_array]:
+    """The weights of a user's items in their vector, if older ones weigh less."""
+    weights = pair_weights(data, half_life)
+    return {} if weights is None else {"history": _unit_rows(data.matrix(weights))}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -40,7 +59,7 @@ class BiasedMF(FactorModel):
     base_penalty: float | None = base_penalty()
 
     def parts(self) -> Parts:
-        return trust_svd_loss
+        return trust_svd.trust_svd_loss
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -55,30 +74,43 @@ class SVDpp(FactorModel):
     implicit_penalty: float | None = _implicit_penalty()
 
     def parts(self) -> Parts:
-        return trust_svd_loss
+        return trust_svd.trust_svd_loss
+
+    def graphs(self, data: Dataset, run: Run) -> dict[str, sp.csr_array]:
+        return _history(data, self.hparams["half_life"])
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class TrustSVD(FactorModel):
+class TrustSVD(RatingsOrLists):
     """Adds a vector w for each trustee, and fits p_u·w_v to the links (Guo, Zhang and Yorke-Smith, 2015)."""
 
     name: ClassVar[str] = "trustsvd"
-    needs_trust: ClassVar[bool] = True
     tables: ClassVar[Sequence[str]] = (*SVDpp.tables, "trustee")
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "paper_filmtrust": {"printed": True, "penalty": 0.01, "trust_weight": 0.01},
-        "paper_epinions": {"printed": True, "penalty": 0.003, "trust_weight": 0.002},
+    presets: ClassVar[Presets] = {
+        "paper_filmtrust": printed(printed=True, penalty=0.01, trust_weight=0.01),
+        "paper_epinions": printed(printed=True, penalty=0.003, trust_weight=0.002),
     }
 
     penalty: float | None = count_penalty()
     base_penalty: float | None = base_penalty()
     implicit_penalty: float | None = _implicit_penalty()
-    trustee_penalty: float | None = tuned(1.0, _HELD_BACK, "the penalty on w")
-    trust_weight: float | None = tuned(0.3, (0.0, 0.05, 1.0, 3.0), "λ_t, the weight of the trust term")
-    printed: bool = setting(False, "use SoTPSVD's Eq. 6 as printed: raw ratings and the penalty λ / √n")
+    trustee_penalty: float | None = tuned(1.0, _HELD_BACK, "the penalty on w", lists=_HELD_BACK_IN_LISTS)
+    trust_weight: float | None = tuned(
+        0.3, (0.0, 0.05, 1.0, 3.0), "λ_t, the weight of the trust term", lists=(0.0, (0.1, 0.5)), always=True
+    )
 
     def parts(self) -> Parts:
-        return printed_trust_svd_loss if self.printed else trust_svd_loss
+        if self.task == "lists":
+            return trust_svd.trust_svd_list_loss
+        return trust_svd.printed_trust_svd_loss if self.printed else trust_svd.trust_svd_loss
+
+    def graphs(self, data: Dataset, run: Run) -> dict[str, sp.csr_array]:
+        # Eq. 4 counts every trustee alike, which would hide the age of a link.
+        aged = {} if self.half_life == math.inf else {"influence": _unit_rows(data.graph)}
+        return aged | _history(data, self.hparams["half_life"])
+
+    def strengths(self) -> Strengths | None:
+        return _printed_stiffness if self.printed else super().strengths()
 
     def rating_map(self, data: Dataset) -> tuple[float, float]:
         return (0.0, 1.0) if self.printed else super().rating_map(data)
@@ -88,30 +120,48 @@ class TrustSVD(FactorModel):
         return [field for field in super().open_fields() if field.name not in unused]
 
 
+def _printed_stiffness(batch: Batch, weights: Weights) -> Params:
+    """The printed penalty is too weak to scale the steps, yet a step of y or w moves many predictions at once."""
+    shared = {"base_penalty": 0.0, "implicit_penalty": 0.25, "trustee_penalty": 0.25}
+    return trust_svd.trust_svd_strengths(batch, weights | shared)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SoTPSVD(TrustSVD):
     """TrustSVD on the propagated trust graph."""
 
     name: ClassVar[str] = "sotpsvd"
-    structural: ClassVar[Sequence[str]] = ("attenuation",)
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        name: {**preset, "normalise": False} for name, preset in TrustSVD.presets.items()
+    structural: ClassVar[Sequence[str]] = ("attenuation", "indirect_weight")
+    presets: ClassVar[Presets] = {
+        name: {**preset, "normalise": False, "signed": False} for name, preset in TrustSVD.presets.items()
     }
 
+    indirect_weight: float | None = tuned(
+        0.3,
+        (0.03, 1.0, 3.0),
+        "the weight of indirect trustees in a user's vector, where the direct ones have 1",
+        lists=(0.3, (1.0, 3.0)),
+        always=True,
+    )
     hops: int = setting(2, "l, how many links trust travels", low=1, high=6)
     attenuation: float = setting(0.9, "p, the share of trust that survives a hop", low=1e-9, high=1)
     keep: int = setting(20, "how many indirect trustees each user keeps")
     normalise: bool = setting(True, "split trust among a user's links, and weight Eq. 4's sum by degree")
+    signed: bool = setting(True, "count distrust against a user, one step far, and let no trust through to them")
 
     def graphs(self, data: Dataset, run: Run) -> dict[str, sp.csr_array]:
-        # Imported here so that the other models in this file start without Numba.
-        from trustjax.graph.propagation import propagate_trust
-        from trustjax.graph.rows import scale_rows
+        from trustjax.graph.propagation import propagate_trust  # the other models here start without Numba
 
+        distrust = data.distrust if self.signed else None
+        options: dict[str, Any] = {"attenuation": self.attenuation, "keep": self.keep, "normalise": self.normalise}
         with run.phase("trust propagation"):
-            trust = propagate_trust(
-                data.graph, self.hops, attenuation=self.attenuation, keep=self.keep, normalise=self.normalise
-            )
-        if not self.normalise:
-            return {"trust": trust}
-        return {"trust": trust, "influence": scale_rows(trust, np.sqrt(trust.power(2).sum(axis=1)))}
+            direct, trust = (propagate_trust(data.graph, hops, distrust=distrust, **options) for hops in (1, self.hops))
+        if self.normalise:
+            influence = _unit_rows(direct) + (self.indirect_weight or 0) * _unit_rows(trust - direct)
+        else:
+            influence = _unit_rows(trust.sign() if self.half_life == math.inf else trust)
+        return {"trust": trust, "influence": influence} | _history(data, self.hparams["half_life"])
+
+    def open_fields(self) -> list[dataclasses.Field[Any]]:
+        used = self.normalise and self.hops > 1
+        return [field for field in super().open_fields() if used or field.name != "indirect_weight"]

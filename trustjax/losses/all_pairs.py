@@ -1,0 +1,17 @@
+"""The ranking objective under which the two papers' models learn lists."""
+
+import jax
+
+from trustjax.losses.batch import Batch, Weights
+from trustjax.losses.ranking import all_pairs_loss
+from trustjax.losses.terms import Factors
+
+
+def list_error(factors: Factors, batch: Batch, weights: Weights) -> jax.Array:
+    """½ Σ c_ui (1 - x_ui)² over the observed pairs, plus ½ Σ x_ui² / `confidence` over all others.
+
+    x_ui is user_u · item_i, and c_ui the pair's value in `batch.interactions`.
+    """
+    confidence, pairs = weights["confidence"], batch.interactions
+    weighted = pairs.with_values(confidence * pairs.values)
+    return all_pairs_loss(factors.user, factors.item, weighted, where=batch.owned > 0) / (2 * confidence)

@@ -1,0 +1,54 @@
+"""What lets a paper's model learn lists too: the same user vectors, without biases, under the all-pairs loss."""
+
+import dataclasses
+from typing import Any, ClassVar
+
+from trustjax.data.dataset import Dataset
+from trustjax.errors import require
+from trustjax.losses import Batch, Params, Weights
+from trustjax.models.factors import FactorModel
+from trustjax.models.hyperparameters import setting, tuned
+from trustjax.training.descent import Descent
+from trustjax.training.run import Run
+
+# The defaults for lists, here and in the models, were chosen on the validation part of the Epinions benchmark split.
+_LIST_STEPS = {"steps": 40, "check_every": 10}
+_PAIRS_IN_TRIALS = 1_600_000  # a trial for lists, at rank 64, costs about five for ratings
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RatingsOrLists(FactorModel):
+    """A factor model whose `parts` depend on its task, and which has a printed form for ratings."""
+
+    tasks: ClassVar[tuple[str, ...]] = ("ratings", "lists")
+    needs_trust: ClassVar[bool] = True
+
+    learning_rate: float = setting(0.3, "Adam's step size, before each row's scaling", low=1e-9, lists=0.05)
+    confidence: float | None = tuned(
+        25.0, (1.5, 4.0, 10.0, 60.0, 150.0), "how many other pairs an observed one outweighs", low=1e-9, task="lists"
+    )
+    printed: bool = setting(False, "use the paper's objective for ratings as it is printed")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(not (self.printed and self.task == "lists"), f"{self.name}'s printed form and presets are for ratings")
+
+    def first_params(self, data: Dataset, batch: Batch, run: Run) -> Params:
+        params = super().first_params(data, batch, run)
+        return {name: table for name, table in params.items() if self.task != "lists" or not name.endswith("_bias")}
+
+    def descent(self) -> Descent:
+        return Descent(self.loss(), step_sizes=_list_step_sizes) if self.task == "lists" else super().descent()
+
+    def duration(self) -> dict[str, Any]:
+        return super().duration() | (_LIST_STEPS if self.task == "lists" and self.stops_early else {})
+
+    def budget(self, data: Dataset) -> int:
+        if self.task != "lists":
+            return super().budget(data)
+        return self.trials or min(30, max(3, _PAIRS_IN_TRIALS // len(data)))
+
+
+def _list_step_sizes(params: Params, batch: Batch, weights: Weights) -> Params:
+    """A popular item ends up with a longer vector. A step of y or w moves many users at once."""
+    return {"item": 0.3 * (1 + batch.item_counts) ** 0.25, "implicit": 0.2, "trustee": 0.2}

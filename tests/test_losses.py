@@ -111,7 +111,7 @@ def test_a_worked_prediction():
 
 def test_indirect_trustees_get_their_own_weight_and_distrusted_users_a_negative_one():
     links = [("a", "b", 1), ("a", "c", 1), ("a", "f", -1), ("b", "d", 1), ("b", "f", 1), ("c", "e", 1), ("f", "g", 1)]
-    data = trustjax.load_data([(user, "x", 3) for user in "abcdefg"], links)
+    data = trustjax.load_data([(user, "x", 2 + (user > "c")) for user in "abcdefg"], links)
     batch = trustjax.SoTPSVD(indirect_weight=0.5).problem(data).batch
     indirect = np.arctan([0.45, 0.9])
     expected = [0, 3**-0.5, 3**-0.5, *(0.5 * indirect / np.linalg.norm(indirect)), -(3**-0.5), 0]
@@ -132,7 +132,7 @@ def test_indirect_trustees_get_their_own_weight_and_distrusted_users_a_negative_
     ids=lambda config: config.name,
 )
 def test_old_links_and_items_weigh_less_in_a_users_vector(config):
-    ratings = {"user": list("aabcbc"), "item": list("xyxxyy"), "rating": [3] * 6, "time": [0, 100, 0, 30, 60, 100]}
+    ratings = {"user": list("aabcbc"), "item": list("xyxxyy"), "rating": [3, 4] * 3, "time": [0, 100, 0, 30, 60, 100]}
     trust = {"truster": ["a", "a"], "trustee": ["b", "c"], "time": [0, 100]}
     data = trustjax.load_data(pa.table(ratings), pa.table(trust))
 

@@ -1,4 +1,4 @@
-"""The truncated SVD of a sparse matrix or a product of them, and the scaling by degrees that usually precedes it."""
+"""Linear algebra on the chosen device, and the scalings by degree that usually precede it."""
 
 import functools
 from collections.abc import Sequence
@@ -34,6 +34,19 @@ def normalised(matrix: sp.csr_array, damping: float = 0.0) -> sp.csr_array:
     by_row = np.repeat(degree_scales(matrix, damping, 1), np.diff(matrix.indptr))
     values = matrix.data * by_row * degree_scales(matrix, damping, 0).take(matrix.indices)
     return sp.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def row_normalised(matrix: sp.csr_array) -> sp.csr_array:
+    """Each entry divided by its row's sum, so that a product takes means."""
+    values = matrix.data * np.repeat(degree_scales(matrix, 0, 1) ** 2, np.diff(matrix.indptr))
+    return sp.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def positive_inverse(matrix: np.ndarray) -> np.ndarray:
+    """The inverse of a dense positive definite matrix."""
+    with jax.default_matmul_precision("highest"):
+        factor = jax.scipy.linalg.cho_factor(matrix)
+        return np.asarray(jax.scipy.linalg.cho_solve(factor, np.eye(len(matrix), dtype=matrix.dtype)))
 
 
 def truncated_svd(

@@ -63,6 +63,20 @@ class SpectralFilter:
         return np.maximum(degrees + self.damping, 1e-12, dtype=np.float32)[:, None] ** -0.5
 
 
+def spectral_factors(
+    interactions: sp.csr_array, links: sp.csr_array, *, smoothing: float, damping: float, link_weight: float
+) -> list[sp.csr_array]:
+    """The two sparse matrices whose product is A. Without links, A is N(X) alone."""
+    from trustjax.linalg import normalised
+
+    own = normalised(interactions, damping)
+    if not links.nnz:
+        return [own]
+    identity = sp.eye_array(links.shape[0], dtype=np.float32, format="csr")
+    graph = normalised(links + identity, damping)
+    return [identity + smoothing * graph, sp.hstack([own, link_weight * graph], format="csr")]
+
+
 def spectral_filter(
     interactions: sp.csr_array,
     links: sp.csr_array,
@@ -84,20 +98,17 @@ def spectral_filter(
         smoothing, link_weight, damping: As in the formula.
         room: The most entries that `interactions` and `links` have in calls that are to share compiled code.
     """
-    from trustjax.linalg import degree_scales, normalised, truncated_svd
+    from trustjax.linalg import degree_scales, truncated_svd
 
     users, items = interactions.shape
-    own, item_scale = normalised(interactions, damping), degree_scales(interactions, damping, 0)
-    if not links.nnz:
-        left, values, right = truncated_svd([own], rank, rounds=rounds, seed=seed, room=room[:1])
-        return left * values, SpectralFilter(values, right, item_scale, None, damping)
-    identity = sp.eye_array(users, dtype=np.float32, format="csr")
-    looped = links.astype(np.float32) + identity
-    graph = normalised(looped, damping)
-    both = sp.hstack([own, link_weight * graph], format="csr")
-    sizes = room[1] + users, sum(room) + users
+    factors = spectral_factors(interactions, links, smoothing=smoothing, damping=damping, link_weight=link_weight)
     left, values, right = truncated_svd(
-        [identity + smoothing * graph, both], rank, rounds=rounds, seed=seed, room=sizes
+        factors, rank, rounds=rounds, seed=seed, room=[sum(room) + users] * len(factors)
     )
-    trustee = (link_weight * right[items:] + smoothing * (both @ right)) * degree_scales(looped, damping, 0)[:, None]
-    return left * values, SpectralFilter(values, right[:items], item_scale, trustee, damping)
+    trustee = None
+    if links.nnz:
+        trustee = link_weight * right[items:] + smoothing * (factors[1] @ right)
+        trustee *= degree_scales(links, damping + 1, 0)[:, None]
+    return left * values, SpectralFilter(
+        values, right[:items], degree_scales(interactions, damping, 0), trustee, damping
+    )

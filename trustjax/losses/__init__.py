@@ -11,6 +11,7 @@ from trustjax.losses.dlmf import dlmf_factors, dlmf_list_loss, dlmf_loss, printe
 from trustjax.losses.graphs import drop_edges, propagate, sample_negatives, sample_pairs
 from trustjax.losses.parts import Parts
 from trustjax.losses.ranking import all_pairs_loss, bpr_loss, info_nce_loss, sampled_softmax_loss, unit_length
+from trustjax.losses.sampled import sample_triples, sampled_bpr, triple_strengths
 from trustjax.losses.social import (
     bounded_mf_loss,
     gwnmf_loss,
@@ -64,11 +65,14 @@ __all__ = [
     "rste_loss",
     "sample_negatives",
     "sample_pairs",
+    "sample_triples",
+    "sampled_bpr",
     "sampled_softmax_loss",
     "socialmf_loss",
     "sorec_loss",
     "soreg_loss",
     "squared_error",
+    "triple_strengths",
     "trust_svd_factors",
     "trust_svd_list_loss",
     "trust_svd_loss",

@@ -1,0 +1,47 @@
+"""DiffNet (Wu et al., 2019), without side features."""
+
+import dataclasses
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+import scipy.sparse as sp
+
+from trustjax.data.dataset import Dataset
+from trustjax.linalg import row_normalised
+from trustjax.losses import Batch, Factors, Params, Parts, Weights
+from trustjax.losses.sampled import sampled_bpr, triple_strengths
+from trustjax.models.hyperparameters import setting
+from trustjax.models.lists.sampled import SampledModel, glorot, triple_penalty
+from trustjax.sparse import HIGHEST, matmul
+from trustjax.training.run import Run
+
+
+def diffused(params: Params, batch: Batch, weights: Weights) -> Factors:
+    """h_u ← ReLU(W [Σ_v a_uv h_v, h_u]) for each layer's W, from h = p. The mean q of the user's items is added."""
+    hidden = params["user"]
+    for layer in params["layers"]:
+        inputs = jnp.hstack([matmul(batch.trustee_means, hidden), hidden])
+        hidden = jax.nn.relu(jnp.matmul(inputs, layer, precision=HIGHEST))
+    return Factors(hidden + matmul(batch.item_means, params["item"]), params["item"])
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DiffNet(SampledModel):
+    """Users' vectors diffused along their links by a small network, under BPR."""
+
+    name: ClassVar[str] = "diffnet"
+    needs_trust: ClassVar[bool] = True
+
+    penalty: float | None = triple_penalty(3e-3)
+    layers: int = setting(2, "how many links a user's influence crosses", high=16)
+
+    def graphs(self, data: Dataset, run: Run) -> dict[str, sp.csr_array]:
+        return {"trustee_means": row_normalised(data.graph), "item_means": row_normalised(data.matrix())}
+
+    def first_params(self, data: Dataset, batch: Batch, run: Run) -> Params:
+        rank = self.hparams["rank"]
+        return super().first_params(data, batch, run) | glorot(run.seed, layers=(self.layers, 2 * rank, rank))
+
+    def parts(self) -> Parts:
+        return Parts(diffused, sampled_bpr, strengths=triple_strengths)

@@ -1,0 +1,49 @@
+"""Implicit alternating least squares (Hu, Koren and Volinsky, 2008)."""
+
+import dataclasses
+from typing import ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+
+from trustjax.data.ageing import pair_weights
+from trustjax.data.dataset import Dataset
+from trustjax.models.config import Config
+from trustjax.models.hyperparameters import half_life_setting, setting, tuned
+from trustjax.models.vectors import Vectors
+from trustjax.sparse import SparseMatrix
+from trustjax.training.alternating import alternate
+from trustjax.training.run import Run
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class IALS(Config):
+    """Minimises Σ c_ui (x_ui - p_u · q_i)² over all pairs, plus λ (‖P‖² + ‖Q‖²), by solving for P and Q in turn.
+
+    An interaction has x = 1 and c = 1 + α · log(1 + count), or 1 + α · count. Elsewhere x = 0 and c = 1.
+    A rating counts once.
+    """
+
+    name: ClassVar[str] = "ials"
+    tasks: ClassVar[tuple[str, ...]] = ("lists",)
+
+    penalty: float | None = tuned(100.0, (0.1, 1.0, 3.0, 10.0, 30.0, 200.0, 400.0, 1000.0, 3000.0), "λ", low=1e-3)
+    alpha: float | None = tuned(30.0, (0.3, 1.0, 3.0, 7.0, 15.0, 60.0, 120.0), "α, how fast confidence grows")
+    confidence: str = setting("log", "whether it grows with log(1 + count) or the count", choices=("log", "linear"))
+    half_life: float | None = half_life_setting()
+    rank: int = setting(128, "the length of a factor vector", low=1, high=1024)
+    sweeps: int = setting(15, "how often both tables are solved for", low=1)
+
+    def confidences(self, data: Dataset) -> sp.csr_array:
+        """c for each interaction. What it has above 1 fades with age."""
+        counts, recency = np.where(data.count > 0, data.count, 1), pair_weights(data, self.hparams["half_life"])
+        gain = self.hparams["alpha"] * (np.log1p(counts) if self.confidence == "log" else counts)
+        return data.matrix(1 + gain * (1 if recency is None else recency))
+
+    def learn(self, data: Dataset, run: Run) -> Vectors:
+        with run.phase("training"):
+            room = None if data.whole is None else data.whole.matrix()
+            pairs = SparseMatrix.from_scipy(self.confidences(data), room=room)
+            start = 0.01 * np.random.default_rng(run.seed).standard_normal((len(data.items), self.rank), np.float32)
+            tables = alternate(pairs, start * (data.item_counts > 0)[:, None], self.hparams["penalty"], self.sweeps)
+            return Vectors(*map(np.asarray, tables))

@@ -1,0 +1,42 @@
+"""Alternating least squares on all pairs of a sparse matrix."""
+
+import jax
+import jax.numpy as jnp
+
+from trustjax.sparse import HIGHEST, Array, SparseMatrix, matmul, pair_dots
+
+_STEPS = 3  # enough for a solve that starts from the last sweep's (Takács, Pilászy and Tikk, 2011)
+
+
+@jax.jit
+def alternate(pairs: SparseMatrix, item: Array, penalty: float, sweeps: int) -> tuple[jax.Array, jax.Array]:
+    """The user and item tables that minimise `losses.all_pairs_loss` + penalty · (‖P‖² + ‖Q‖²), from a first Q."""
+
+    def sweep(_: int, tables: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        user = _solve(pairs, *tables, penalty)
+        return user, _solve(pairs.T, tables[1], user, penalty)
+
+    return jax.lax.fori_loop(0, sweeps, sweep, (jnp.zeros((pairs.shape[0], item.shape[1]), item.dtype), item))
+
+
+def _solve(pairs: SparseMatrix, start: Array, fixed: Array, penalty: float) -> jax.Array:
+    """Conjugate gradients on every row's normal equations at once. JAX's `cg` would share one step size among them."""
+    shared = jnp.matmul(fixed.T, fixed, precision=HIGHEST) + penalty * jnp.eye(fixed.shape[1], dtype=fixed.dtype)
+
+    def apply(table: jax.Array, minus: Array = 0) -> jax.Array:
+        own = pairs.with_values((pairs.values - 1) * pair_dots(pairs, table, fixed) - minus)
+        return jnp.matmul(table, shared, precision=HIGHEST) + matmul(own, fixed)
+
+    def dots(left: jax.Array, right: jax.Array) -> jax.Array:
+        return jnp.sum(left * right, axis=1, keepdims=True)
+
+    def step(_: int, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        table, residual, direction, square = state
+        image = apply(direction)
+        size = square / jnp.maximum(dots(direction, image), 1e-30)
+        table, residual = table + size * direction, residual - size * image
+        new = dots(residual, residual)
+        return table, residual, residual + new / jnp.maximum(square, 1e-30) * direction, new
+
+    residual = -apply(start, minus=pairs.values)
+    return jax.lax.fori_loop(0, _STEPS, step, (start, residual, residual, dots(residual, residual)))[0]

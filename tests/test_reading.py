@@ -454,3 +454,18 @@ def test_an_event_log_given_as_ratings_is_refused(saved, text):
 def test_a_declared_scale_does_not_hide_swapped_files():
     with pytest.raises(InputError, match="swapped"):
         load_data(LINKS, RATINGS, ReadOptions(scale=(1, 5)))
+
+
+def test_printed_ids_with_line_breaks_are_accepted_back(tmp_path):
+    names = ["a\nb", "c\rd", "\\N"]
+    write_table(pa.table({"user": names, "item": names}), tmp_path / "out.csv")
+    assert [side.to_pylist() for side in read_pairs(tmp_path / "out.csv", ReadOptions(), names, names)] == [names] * 2
+
+
+def test_pairs_from_a_sparse_matrix():
+    assert [side.to_pylist() for side in read_pairs(sp.csr_array([[0, 1], [0, 0]]))] == [["0"], ["1"]]
+
+
+def test_a_vector_is_one_cell(tmp_path):
+    write_table(pa.table({"vector": pa.array([[0.1, -2]], pa.list_(pa.float32(), 2))}), tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_text() == 'vector\n"[0.1,-2]"\n'

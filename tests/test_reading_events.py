@@ -56,6 +56,7 @@ def test_faults_in_an_event_log_are_named(saved):
         "line 2: the count '-1' is negative": saved("a,x,1\na,y,-1\n"),
         "every count is 0": [("a", "x", 0)],
         "is empty": [],
+        "cannot tell ids from times": [(1511544070, 1, 22), (1511561733, 1, 23)],
         "give ratings or interactions": None,
     }
     for message, source in cases.items():
@@ -189,3 +190,20 @@ def test_a_year_a_month_and_a_day_are_one_time(saved):
 )
 def test_other_large_numbers_and_dates_are_not_the_time(saved, name, cell):
     assert load_data(saved(f"user,item,rating,{name}\n" + lines("{},{},{}," + cell))).time is None
+
+
+def test_periods_of_links_are_not_taken_for_weights():
+    events = {"user": ["ann", "bob"], "item": ["x", "x"], "period": [1, 2]}
+    dated = [("ann", "bob", 1), ("bob", "cat", 2)]
+    with pytest.raises(InputError, match="a weight or a period"):
+        load_data(trust=dated, interactions=events)
+    data = load_data(None, dated, ReadOptions(trust_columns=[1, 2, "", 3]), interactions=events)
+    assert (links(data), data.link_time.tolist()) == (LINKS, [1, 2])
+
+
+@pytest.mark.parametrize(
+    "text", ["source,target,type\nann,bob,trust\nbob,cat,distrust\n", "user,friend,is_blocked\nann,bob,true\n"]
+)
+def test_distrust_in_words_is_not_read_as_trust(saved, text):
+    with pytest.raises(InputError, match="column 3 marks distrust"):
+        load_data(RATINGS, saved(text))

@@ -151,7 +151,7 @@ def test_one_id_may_hold_commas_spaces_or_brackets(saved):
         """ann,"['Smith, Ann', ""O'Neil"", 7]"\n""": ["7", "O'Neil", "Smith, Ann"],
     }.items():
         assert [link[1] for link in links(load_data(RATINGS, saved(text)))] == trustees
-    with pytest.raises(InputError, match="line 2: 'bob, cat' lists several users"):
+    with pytest.raises(InputError, match="line 2: 'bob, cat' lists several ids"):
         load_data(RATINGS, saved('user,following\nann,"bob, cat"\nbob,cat\ncat,ann\n'))
 
 
@@ -231,3 +231,32 @@ def test_other_programs_output(saved):
     assert read_outside(saved(CLEAN)).kind == "prediction"
     folded = read_outside(saved("fold,user,item,rating,prediction\n" + lines("{n},{},{},9,{}")))
     assert (folded.fold.tolist(), folded.value.tolist()) == ([0, 1, 2, 3, 4, 5], [5, 3, 4, 2, 1, 4])
+
+
+@pytest.mark.parametrize("text", ["1\t2,3,4\n2\t3,4\n3\t1\n", "1,2 3 4\n2,3 4\n3,1\n", "a\tx,y\nb\tx\nc\ty\n"])
+def test_lists_without_a_plural_header_are_named(saved, text):
+    with pytest.raises(InputError, match=r"line 1: .* lists several ids"):
+        load_data(interactions=saved(text))
+    assert len(load_data(interactions=saved(text), options=ReadOptions(interactions_columns=[1, 2]))) == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "user,other\n" + lines("{},{}", TRUST),
+        "user_id,followed_by\n" + lines("{1},{0}", TRUST),
+        "receiver,sender\n" + lines("{1},{0}", TRUST),
+        lines("{} {} {{}}", TRUST),
+        "source,target,type\n" + lines("{},{},friend", TRUST),
+    ],
+)
+def test_more_trust_files(saved, text):
+    assert links(load_data(RATINGS, saved(text))) == LINKS
+
+
+def test_a_review_title_is_not_the_item(saved):
+    assert triples(load_data(saved("user_id,title,business_id,stars\n" + lines("{},Great,{},{}")))) == RATINGS
+
+
+def test_a_first_row_with_spaces_is_no_prose(saved):
+    assert len(load_data(interactions=saved("Ann Lee, The Matrix\nBob,Up\n"))) == 2

@@ -59,7 +59,9 @@ def _csv(table: pa.Table, escape: bool) -> Iterator[str]:
         )
 
     def cells(column: pa.Array) -> pa.Array:
-        if pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
+        if pa.types.is_fixed_size_list(column.type):  # a vector, as JSON and pgvector write it
+            column = joined("[", pc.binary_join(column.cast(pa.large_list(TEXT)), pa.scalar(",", TEXT)), "]")
+        elif pa.types.is_list(column.type) or pa.types.is_large_list(column.type):
             column = pc.binary_join(column.cast(pa.large_list(TEXT)), pa.scalar(" | ", TEXT))
         text = column.cast(TEXT).fill_null("")
         if pa.types.is_primitive(column.type):

@@ -33,6 +33,10 @@ class Cells:
     from_text: bool = False
     skipped: int = 0
 
+    def name(self, at: int) -> str:
+        """A column's name, or "" if there is no header."""
+        return self.names[at] if self.names else ""
+
     def text(self, at: int) -> pa.Array:
         """A whole column."""
         return self.columns[at] if self.from_text else as_text(self.columns[at])

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trustjax.data.ids import Ids, as_text
-from trustjax.data.readers import scales, times, values
+from trustjax.data.readers import layouts, scales, times, values
 from trustjax.data.readers.cells import Source
 from trustjax.data.readers.names import COUNT, INTERACTIONS, RATINGS, TRUST, plain
 from trustjax.data.readers.options import ReadOptions
@@ -28,6 +27,7 @@ class Entries(NamedTuple):
         time: Seconds or periods, with NaN for missing ones, or None.
         notes: What was read and left out.
         count: Positive for an interaction, and otherwise 0.
+        is_guessed: Whether only its place says what `value` is.
     """
 
     first: pa.Array
@@ -36,6 +36,7 @@ class Entries(NamedTuple):
     time: np.ndarray | None = None
     notes: tuple[str, ...] = ()
     count: np.ndarray | float = 0.0  # type: ignore[assignment]
+    is_guessed: bool = False
 
 
 def read_events(
@@ -133,22 +134,18 @@ def _check_are_ratings(table: Table, rating: np.ndarray, *, is_flagged: bool) ->
 def _read_links(label: str, unweighted: float, source: Source, options: ReadOptions) -> Entries:
     table = read_table(source, TRUST, label, options)
     weight = table.numbers("weight") if "weight" in table.cells else np.full(len(table.lines), unweighted)
-    entries = _entries(table, weight, options)
-    _refuse_hidden_lists(table, entries)
-    return entries
-
-
-def _refuse_hidden_lists(table: Table, links: Entries) -> None:
-    """Under a name that is not plural, `bob, cat` would become one new user, though both are users already."""
-    trusters, trustees = Ids(links.first.dictionary), links.second.dictionary
-    for cell in trustees.filter(pc.match_substring_regex(trustees, "[,;|]"))[:100].to_pylist():
-        if cell not in trusters and all(part.strip() in trusters for part in re.split("[,;|]", cell)):
-            listed = pc.equal(table.cells["trustee"], cell)
-            table.check(listed, "trustee", "{} lists several users; give the column a plural name, such as friends")
+    is_guessed = "weight" in table.cells and not (table.names or options.trust_columns)
+    return _entries(table, weight, options)._replace(is_guessed=is_guessed)
 
 
 def _entries(table: Table, value: np.ndarray, options: ReadOptions) -> Entries:
-    first, second = map(table.ids, table.kind.id_roles)
+    kind, role = table.kind, table.kind.id_roles[1]
+    first, second = map(table.ids, kind.id_roles)
+    may_list = kind is not RATINGS and not options.columns(kind.flag)
+    if may_list and (cell := layouts.hidden_list(first, second, are_users=kind is TRUST)):
+        plural = "friends" if kind is TRUST else "items"
+        problem = f"{{}} lists several ids, as in a line for each user; head the column `{plural}`, or name it with "
+        table.check(pc.equal(table.cells[role], cell), role, f"{problem}{kind.flag} if that is one id")
     time = times.parse_times(table.cells["time"], options.time_format, table.error) if "time" in table.cells else None
     return Entries(first, second, value, time, table.notes)
 

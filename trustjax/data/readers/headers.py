@@ -1,7 +1,6 @@
 """Where the data in a text starts: below any comments, prose, line of counts and header."""
 
 import dataclasses
-import itertools
 import re
 from collections.abc import Container, Sequence
 
@@ -100,6 +99,8 @@ def heads_values(row: list[str], below: list[list[str]], expected: Expected) -> 
         return not any(values.is_value(row[at]) for at in above)
     numeric = [at for at in ids if _holds_numbers(below, at)]
     has_words = not any(row[at] and values.is_value(row[at]) for at in places)
+    if has_words and any(plain(row[at]) in ("user", "userid") for at in ids) and all(row[at] for at in ids):
+        return True
     enough = 1 if len(numeric) == 2 else 2 if numeric == ids else 3  # rows, for the first to stand out
     return has_words and bool(numeric) and len(below) >= enough and all(row[at] for at in numeric[1:])
 
@@ -150,34 +151,47 @@ def _is_data(row: list[str], below: list[list[str]], width: int) -> bool:
 
 
 def _is_preamble(at: int, below: list[list[str]], opening: Opening, expected: Expected) -> bool:
-    row, line, spaced = opening.rows[at], opening.lines[at], opening.delimiter == " "
+    row = opening.rows[at]
     fits = len(row) == opening.width
     if row[0].startswith(("#", "%")):
-        is_konect = row[0][0] == "%" and _BARE_MARK.match(row[0])
-        return bool(
-            not fits or is_konect or is_comment(row, expected.kind, opening.delimiter) or _holds_numbers(below, 0)
-        )
+        is_konect = row[0][0] == "%" and bool(_BARE_MARK.match(row[0]))
+        return not fits or is_konect or is_comment(row, expected.kind, opening.delimiter) or _holds_numbers(below, 0)
     if expected.kind.required == 1:
         return False
-    if not fits and all(cell.isdecimal() for cell in row):
-        start = next((later for later, cells in opening.rows.items() if later > at and len(cells) == opening.width), at)
-        counts = itertools.chain(*(cells for later, cells in opening.rows.items() if at <= later < start))
-        return start - at <= 3 and str(opening.length - start) in counts
     if values.is_number(row[0]):
+        return not fits and _counts_the_rows(at, opening)
+    if not any(row[1:]):  # a title
+        return not _recurs(row, below, [0])
+    return _is_prose(at, below, opening)
+
+
+def _counts_the_rows(at: int, opening: Opening) -> bool:
+    """Whether up to three lines of whole numbers stand above the data, and one is its number of rows."""
+    start = next((later for later, row in opening.rows.items() if later > at and len(row) == opening.width), at)
+    cells = [cell for later, row in opening.rows.items() if at <= later < start for cell in row]
+    return start - at <= 3 and all(map(str.isdecimal, cells)) and str(opening.length - start) in cells
+
+
+def _is_prose(at: int, below: list[list[str]], opening: Opening) -> bool:
+    row, line, mark = opening.rows[at], opening.lines[at], opening.delimiter
+    data = below[len(below) // 2 :]  # more prose may follow
+    if not data:
         return False
-    if not any(row[1:]):
-        return True
-    # Prose has a space after each comma, or words where the data has numbers.
-    last = below[len(below) // 2 :]
-    if not spaced and " " in row[0] and last and not any(" " in cells[0] for cells in last):
-        mark, data = opening.delimiter, list(opening.lines.values())[-len(last) :]
-        if line.count(mark) == line.count(mark + " ") and not any(mark + " " in each for each in data):
-            return not _recurs(row, below, [0, 1])
-    if not fits:
-        is_long = len(row) > opening.width and any(_holds_numbers(last, place) for place in range(opening.width))
-        return _holds_numbers(last, 0) or (is_long and not any(map(values.is_value, row[opening.width - 1 :])))
-    is_sentence = row[0].istitle() and all(cell.islower() or values.is_value(cell) for cell in row[1:])
-    return spaced and is_sentence and _is_words_above_ids(row, last)
+    if len(row) != opening.width:
+        if _holds_numbers(data, 0):
+            return True
+        has_values = any(_holds_numbers(data, place) for place in range(opening.width))
+        if has_values and len(row) > opening.width and not any(map(values.is_value, row[opening.width - 1 :])):
+            return True
+    if mark == " ":  # a sentence as wide as the data
+        is_sentence = row[0].istitle() and all(cell.islower() or values.is_value(cell) for cell in row[1:])
+        return is_sentence and _is_words_above_ids(row, data)
+    # Prose has a space after each comma, where the data has none. A name such as `Ann Lee` is no phrase.
+    is_phrase = " " in row[0] and (_holds_numbers(data, 0) or not row[0].istitle())
+    has_spaces = any(mark + " " in each for each in list(opening.lines.values())[-len(data) :])
+    return (
+        is_phrase and not has_spaces and line.count(mark) == line.count(mark + " ") and not _recurs(row, below, [0, 1])
+    )
 
 
 def _check_not_a_title(at: int, opening: Opening, expected: Expected) -> None:

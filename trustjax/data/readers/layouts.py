@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trustjax.data.ids import as_text, value_text
+from trustjax.data.ids import Ids, as_text, value_text
 from trustjax.data.readers import values
 from trustjax.data.readers.cells import MISSING, Cells
 from trustjax.data.readers.headers import Expected
@@ -99,11 +99,30 @@ def refuse_other_layouts(cells: Cells, expected: Expected) -> None:
         raise InputError(f"{expected.source} looks like {line_for_each_user(expected)}, or {expected.advice}")
 
 
+def hidden_list(first: pa.DictionaryArray, second: pa.DictionaryArray, *, are_users: bool) -> str | None:
+    """A cell of `second` that seems to list several ids, though neither its header nor brackets say so."""
+    owners, listed = Ids(first.dictionary), Ids(second.dictionary)
+    one_line_each = len(owners) == len(first) > 1
+    if not (one_line_each or are_users):
+        return None
+    cells = listed.names.filter(pc.match_substring_regex(listed.names, r"[,;|]|^\d+[ :]\d"))
+    for cell in cells[:100].to_pylist():
+        parts = [part.strip() for part in re.split("[,;|]", cell)]
+        are_ids = len(parts) > 1 and all(part in listed or (are_users and part in owners) for part in parts)
+        are_numbers = one_line_each and 2 * len(cells) >= len(listed) and re.fullmatch(r"[\d,;|: ]+", cell)
+        if (are_ids or are_numbers) and cell not in owners:
+            return cell
+    return None
+
+
 def hint(cells: Cells, expected: Expected) -> str:
     """The end of a message about columns that were not settled, if a layout may be the cause."""
-    if len(cells.columns) > 2 and len(cells.lines) > 1 and _are_distinct(cells.head(0)):
+    width, kind = len(cells.columns), expected.kind
+    if not cells.from_text and not cells.names and width > len(cells.lines) + 1:
+        return ". If each row holds a whole column, or a users × items grid, give one pair a row"
+    if width > 2 and len(cells.lines) > 1 and _are_distinct(cells.head(0)):
         return f". If it is a users × items grid, or has {line_for_each_user(expected)}"
-    if not cells.from_text and cells.names:
+    if not cells.from_text and cells.names and (width < kind.required or not cells.names[0]):
         return ". If a DataFrame's index holds ids, give the index a name"
     return ""
 
@@ -128,27 +147,37 @@ def _are_distinct(column: Sequence[str]) -> bool:
 
 def _is_grid(names: Sequence[str] | None, first: list[str], others: list[list[str]], expected: Expected) -> bool:
     top = [column[0] for column in others]
-    if not names and (not first[0] or is_known(first[0], USERS)) and values.are_numbers(top) and _are_distinct(top):
+    if not names and _heads_users(first[0]) and values.are_numbers(top) and _are_distinct(top):
         names, first, others = [first[0], *top], first[1:], [column[1:] for column in others]  # numeric items head it
     levels = {cell for column in others for cell in column} - MISSING
     if not values.are_numbers(list(levels)):
         return False
-    if names:
-        if expected.kind is TRUST:
-            return _are_distinct(first) and not set(first).isdisjoint(names[1:])
-        has_gaps = any(cell in MISSING for cell in others[0])
-        return _are_distinct(first) and (has_gaps or (len(levels) <= _MOST_LEVELS and _are_small(levels)))
-    # Without labels, every column is ratings and gaps, and the first is no run of ids.
-    ids = set(first) - MISSING
-    if len(levels | ids) > _MOST_LEVELS or not values.are_numbers(list(ids)) or not _are_small(levels | ids):
+    if not names:
+        return _is_bare_grid([first, *others], expected)
+    if expected.kind is TRUST:
+        return _are_distinct(first) and not set(first).isdisjoint(names[1:])
+    has_gaps = not MISSING.isdisjoint(others[0])
+    return _are_distinct(first) and (has_gaps or (_are_levels(levels) and (_heads_users(names[0]) or len(others) > 2)))
+
+
+def _is_bare_grid(columns: list[list[str]], expected: Expected) -> bool:
+    """Whether every column is ratings with many gaps. Ids from 0 look so too, but they run without a break."""
+    rows, ids = len(columns[0]), set(columns[0])
+    if rows < 3 or not _are_levels({cell for column in columns for cell in column} - MISSING):
         return False
-    has_gaps = all(not (MISSING | {"0"}).isdisjoint(column) for column in (first, *others))
-    is_square = expected.kind is TRUST and len(first) == len(others) + 1
-    return has_gaps and (is_square or len(others) > 3 or set(first) != set(map(str, range(len(ids)))))
+    has_gaps = all(4 * sum(cell in MISSING or cell == "0" for cell in column) >= rows for column in columns)
+    is_square = expected.kind is TRUST and rows == len(columns) and all(columns[at][at] == "0" for at in range(rows))
+    return has_gaps and (is_square or len(columns) > 4 or ids != set(map(str, range(len(ids)))))
 
 
-def _are_small(numbers: set[str]) -> bool:
-    return all(abs(values.number(cell)) <= 10 for cell in numbers)
+def _heads_users(name: str) -> bool:
+    return not name or is_known(name, USERS)
+
+
+def _are_levels(cells: set[str]) -> bool:
+    return len(cells) <= _MOST_LEVELS and all(
+        values.is_number(cell) and abs(values.number(cell)) <= 10 for cell in cells
+    )
 
 
 def _hold_the_same_ids(second: list[str], third: list[str]) -> bool:
@@ -167,13 +196,14 @@ def _hold_the_same_ids(second: list[str], third: list[str]) -> bool:
 def _starts_with_counts(cells: Cells) -> bool:
     """Whether the first row, as in `874 2071 35497`, is the number of rows below it and the sizes of their ids."""
     first, rows = [column[0].as_py() for column in cells.columns], len(cells.lines) - 1
-    if str(rows) not in first or not all(cell.isdecimal() for cell in first):
+    if rows < 3 or len(first) > 3 or str(rows) not in first or not all(cell.isdecimal() for cell in first):
         return False
     below = [set(column[1:].unique().to_pylist()) for column in cells.columns]
     largest = [max((int(cell) for cell in column if cell.isdecimal()), default=-1) for column in below]
-    sizes = {len(below[0] | below[1]), *map(len, below[:2]), *largest[:2], *(most + 1 for most in largest[:2])}
     place = len(first) - 1 if first[-1] == str(rows) else first.index(str(rows))
-    others = [(at, int(cell)) for at, cell in enumerate(first) if at != place]
-    return rows > largest[place] and all(
-        size in sizes or (place == 2 and size > largest[at] > 0) for at, size in others
-    )
+    sizes = [int(cell) for at, cell in enumerate(first) if at != place]
+    nodes, top = len(below[0] | below[1]), max(largest[:2])
+    schemes = [[len(below[0]), len(below[1])], largest[:2], [most + 1 for most in largest[:2]]]
+    schemes += [[size] * len(sizes) for size in (nodes, top, top + 1)]
+    # Among many rows, a "rating" that equals their number is proof enough.
+    return rows > largest[place] and (sizes in schemes or (place == 2 and rows > max(20, 2 * largest[place])))

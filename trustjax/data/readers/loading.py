@@ -34,6 +34,7 @@ def load_data(
     if trust is not None or distrust is not None:
         links = read_links(trust, options, distrust=distrust)
         check_same_clock(rows, links)
+        _check_are_weights(rows, links)
     data = assemble(rows, links, name, options)
     if ratings is not None:
         require(data.has_ratings, f"{name} has no ratings: every row is blank or unrated")
@@ -93,6 +94,15 @@ def number_links(links: Entries, users: Ids, full_trust: float, undirected: bool
     weight = np.nan_to_num(links.value) / full_trust
     weight = np.sign(weight) * np.clip(np.abs(weight), 1e-12, 1)
     return Links.of(users.find(links.first), users.find(links.second), weight, links.time, undirected=undirected)
+
+
+def _check_are_weights(rows: Entries, links: Entries) -> None:
+    """An unnamed third column of links that holds just the events' periods is more likely their time."""
+    if links.is_guessed and links.time is None and rows.time is not None and np.nanmax(links.value, initial=0) > 1:
+        require(
+            not np.array_equal(np.unique(links.value), np.unique(rows.time)),
+            "the links' third column may be a weight or a period; give --trust_columns=1,2,3 or --trust_columns=1,2,,3",
+        )
 
 
 def _event_notes(data: Dataset) -> list[str]:

@@ -64,7 +64,7 @@ def read_outside(source: Source, known: Container[str] = (), known_items: Contai
 
 def _ids(table: Table, role: str, known: Container[str]) -> pa.Array:
     """A column of ids, less the apostrophes that our CSV output puts before a formula."""
-    encoded = table.ids(role)
+    encoded = table.ids(role, known)
     written = encoded.dictionary
     meant = unescape_formulas(written) if table.from_text else written
     if meant is written:

@@ -13,9 +13,9 @@ USER = """
     listener player buyer shopper subscriber student learner session
 """.split()
 _ITEM = """
-    item i iid movie film book isbn product sku asin title article song track game business venue recipe
-    video episode anime show podcast album artist course app listing post news page url content stock
-    restaurant hotel place poi location beer wine joke
+    item i iid movie film book isbn product sku asin parentasin article song track game business venue recipe
+    video episode anime course app listing post news title show podcast album artist page url content stock
+    restaurant hotel place poi location beer wine joke history
 """.split()
 _RATING = """
     rating ratings rate r stars star score overall grade value vote bookrating starrating ratingvalue
@@ -31,14 +31,15 @@ TIME = """
     time timestamp ts date datetime when created createdat updated updatedat ratedat since unixreviewtime
     unixtime epoch period timeperiod timestep
 """.split()
-_TRUSTER = "truster trustor follower source src from requester distruster blocker".split()
+_TRUSTER = "truster trustor follower source src from requester sender followedby trustedby distruster blocker".split()
 _TRUSTEE = """
     trustee followee target dst dest destination to trusted trusts followed following follows friend
-    leader distrustee distrusted blocked
+    receiver recipient addressee leader distrustee distrusted blocked
 """.split()
 _WEIGHT = "weight w trust trustvalue trustscore trustrating trustlevel value strength sign rating score level".split()
 
 _SUFFIXES = re.compile(r"(?<=.)(user|node|account|member)?(ids?|idx|uuid|name|key|no|number|code)?$")
+_ID_WORDS = {"id", "ids", "idx", "no", "number", "code", "key", "sku", "phone", "zip"}
 _ROW_LABELS = {"", "id", "index", "unnamed0", "row", "rowid", "indexlevel0"}
 
 
@@ -83,7 +84,7 @@ ITEMS = Kind({"item": [*_ITEM, "id"]}, 1, None, "a header", is_lookup=True)
 
 def plain(name: str) -> str:
     """A name's letters and digits, less a type such as RecBole's `:token`."""
-    return re.sub(r":(token|float)$|[\W_]", "", name.casefold())
+    return re.sub(r":(token|token_seq|float)$|[\W_]", "", name.casefold())
 
 
 @functools.lru_cache(1024)
@@ -106,7 +107,8 @@ def is_known(name: str, kind: Kind) -> bool:
 
 def is_plural(name: str) -> bool:
     """Whether a name such as `friends` or `item_ids` says that a cell holds several ids."""
-    return plain(name).endswith(("s", "list")) and plain(name) not in (*_ITEM, *_TRUSTEE)
+    word = plain(name)
+    return word == "history" or (word.endswith(("s", "list")) and word not in (*_ITEM, *_TRUSTEE))
 
 
 def is_row_label(name: str) -> bool:
@@ -116,7 +118,8 @@ def is_row_label(name: str) -> bool:
 
 def is_other_id(name: str) -> bool:
     """Whether a name such as `order_id` or `InvoiceNo` says that a column's numbers are no amounts or times."""
-    return bool(re.search(r"(ids?|idx|no|number|code|key|isbn\d*|sku|phone|zip)$", plain(name)))
+    last_word = re.split(r"[\W_]+|(?<=[a-z])(?=[A-Z])", name.removesuffix(":token"))[-1].casefold()
+    return last_word in _ID_WORDS or bool(re.fullmatch(r".{4,}id|isbn\d*", plain(name)))
 
 
 def names_columns(cells: Sequence[str], kind: Kind, flagged: Sequence[str]) -> bool:

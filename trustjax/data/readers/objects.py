@@ -22,7 +22,8 @@ def object_cells(source: Source, expected: Expected) -> Cells:
     if sp.issparse(source):
         matrix = source.tocoo()
         entries = matrix.row, matrix.col, matrix.data.astype(np.float64) if matrix.dtype == bool else matrix.data
-        return _cells(list(expected.kind.roles)[:3], entries, expected)  # named, so that nothing is guessed
+        names = list(expected.kind.roles)[:3]  # so that nothing is guessed
+        return _cells(names, entries[: len(names)], expected)
     if hasattr(source, "iloc"):
         return _cells(*_frame_columns(source), expected)
     if isinstance(source, pa.Table | pa.RecordBatch) or hasattr(source, "__arrow_c_stream__"):

@@ -60,8 +60,8 @@ class Table:
         """A column of finite numbers, with NaN for missing cells."""
         return values.parse_numbers(self.cells[role], role, self.error)
 
-    def ids(self, role: str) -> pa.DictionaryArray:
-        """A column of ids, checked, in which each distinct one is stored once."""
+    def ids(self, role: str, known: Container[str] = ()) -> pa.DictionaryArray:
+        """A column of ids, checked, in which each distinct one is stored once. A `known` id is never at fault."""
         encoded = self.cells[role].dictionary_encode()
         ids, codes = encoded.dictionary, encoded.indices.to_numpy()
         lengths = pc.utf8_length(ids).to_numpy()
@@ -74,8 +74,8 @@ class Table:
                     ids, _ROUNDED
                 )
         for cause, faulty in faults.items():
-            if np.any(np.asarray(faulty)):
-                self.check(np.asarray(faulty)[codes], role, f"the {role} {cause}")
+            if wrong := [code for code in np.flatnonzero(faulty) if ids[code].as_py() not in known]:
+                self.check(codes == wrong[0], role, f"the {role} {cause}")
         return encoded
 
 

@@ -28,7 +28,12 @@ _RULE = re.compile(r"[-+=:|,;\s]*---[-+=:|,;\s]*|```\w*")  # under a database's 
 
 def parse(text: str, expected: Expected, delimiter: str | None = None) -> Cells:
     """Splits text into cells."""
-    text = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    if "\r" in text and "\r" in (text := text.replace("\r\n", "\n")):  # an old Mac's line end, unless it is quoted
+        text = (
+            re.sub(r'("[^"\n]*")|\r', lambda match: match[1] or "\n", text)
+            if "\n" in text
+            else text.replace("\r", "\n")
+        )
     opening = _opening(text, expected, delimiter)
     if not opening.rows:
         return Cells(None, [], np.zeros(0, int))
@@ -76,7 +81,8 @@ def _split(line: str, delimiter: str) -> list[str]:
         line, delimiter = line.replace("::", _UNIT_SEPARATOR), _UNIT_SEPARATOR
     if '"' not in line:
         return [cell.strip() for cell in line.split(delimiter) if cell or delimiter != " "] or [""]
-    return [cell.strip() for cell in next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True))]
+    line = line[:100_000].replace("\r", " ")
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
 
 
 def _is_decoration(line: str) -> bool:
@@ -164,7 +170,11 @@ def _read_rows(
 
 def _ragged_hint(opening: Opening, line: int, start: int, expected: Expected) -> str:
     rows = [row for at, row in opening.rows.items() if at >= start]
-    hint = "; if it is a title or a line of counts, remove it" if line == start + 1 else ""
+    hint = (
+        "; if it is a title or a line of counts, remove it"
+        if line == start + 1 and len(rows[0]) != opening.width
+        else ""
+    )
     if len({row[0] for row in rows}) == len(rows) > 1 and expected.kind.required > 1:
         hint += f". If the file has {layouts.line_for_each_user(expected)}"
     return hint

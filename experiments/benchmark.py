@@ -19,7 +19,7 @@ from peers import LIST_PEERS, PEERS
 import trustjax
 from trustjax.cli import flags as shared_flags
 from trustjax.cli.devices import choose_devices
-from trustjax.cli.inputs import assignments, read_data, read_options
+from trustjax.cli.inputs import assignments, read_data, read_held_out
 from trustjax.cli.main import run
 from trustjax.errors import notice, require_choice
 from trustjax.evaluation import protocol
@@ -41,6 +41,9 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string("test", None, "A test file, of the same kind as the data.", **own)
     flags.DEFINE_enum("split", "folds", ["folds", "time"], "Without --test: a random fifth, or the newest.", **own)
     flags.DEFINE_string("validation", None, "A file to tune on, in place of a drawn hold-out.", **own)
+    flags.DEFINE_enum(
+        "held_out", None, ["ratings", "interactions"], "What those files hold, if the data has both.", **own
+    )
     flags.DEFINE_list("contenders", _CONTENDERS, f"Models, and any of {', '.join(PEERS)}.", **own)
     flags.DEFINE_multi_string("hparams", [], "Such as spectral.rank=128 or implicit_als.alpha=80.", **own)
     flags.DEFINE_string("tuned", None, "A JSON file that keeps the choices of :given for later runs.", **own)
@@ -54,15 +57,10 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string("child", None, "Internal: what this process does, as JSON.", **own)
 
 
-def _held_out(path: str, data: trustjax.Dataset, values: flags.FlagValues) -> trustjax.Dataset:
-    ratings, interactions = (path, None) if data.has_ratings else (None, path)
-    return trustjax.load_test(ratings, read_options(values), interactions=interactions)
-
-
 def _split(values: flags.FlagValues) -> trustjax.Split:
     data = read_data(values)
-    if values.test:
-        return trustjax.given_split(data, _held_out(values.test, data, values))
+    if (test := read_held_out(values, "test", data)) is not None:
+        return trustjax.given_split(data, test)
     return trustjax.time_split(data) if values.split == "time" else trustjax.k_folds(data, seed=values.seed)[0]
 
 
@@ -83,7 +81,7 @@ def _contend(values: flags.FlagValues, contender: str, hparams: dict[str, Any], 
     else:
         config: Config = config_class(name).create(**hparams | ({"task": task} if task else {}))
         choose_devices(values.device)
-        validation = values.validation and _held_out(values.validation, split.train, values)
+        validation = read_held_out(values, "validation", split.train)
         outcome = protocol.fit_and_score(config, fold, 0, values.seed, top=top, validation=validation)
         task = config.task_for(split.train)
     row = {"task": task, "seconds": outcome.fit_seconds, "hparams": outcome.hparams, "phases": outcome.phases}

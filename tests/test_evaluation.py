@@ -148,6 +148,16 @@ def test_the_trust_check_tells_a_real_graph_from_a_meaningless_one(planted):
     assert "trust helps" not in repr(meaningless).lower()
 
 
+def test_the_trust_check_on_interactions(planted, tmp_path):
+    train = trustjax.load_data(interactions=names(planted.train), trust=links(planted.train))
+    split = trustjax.given_split(train, trustjax.load_test(interactions=names(planted.test)))
+    check = trustjax.trust_check(trustjax.Spectral(rank=16).at_start(), split)
+    assert check.differences["verdict"].to_pylist() == ["trust helps"] * 4
+    page = trustjax.write_report(check.evaluation, tmp_path).read_text()
+    assert page.index("Lists: spectral wins") < page.index("Trust helps spectral") < page.index("<table")
+    assert "NDCG@10 against the real graph" in page
+
+
 def test_the_report_and_outside_predictions(small, tmp_path):
     folds, label = trustjax.k_folds(small, 2), "=<script>$x_1$&"
     oracle = [(user, item, rating + 0.5) for user, item, rating in triples(small)[:2000]]

@@ -32,6 +32,8 @@ from trustjax.training.run import Run
 
 # One set for every split, chosen on the `valid` parts. What is not named stays where its search would start.
 GIVEN: dict[str, dict[str, float]] = {
+    "ials": {"relative_penalty": 5, "alpha": 40},
+    "implicit": {"relative_penalty": 5, "alpha": 40},
     "bpr": {"steps": 600},
     "lightgcn": {"steps": 600},
     "diffnet": {"steps": 300},
@@ -52,10 +54,11 @@ class Implicit(trustjax.IALS):
     """The objective and search of `ials`, solved by the library implicit."""
 
     def learn(self, data: trustjax.Dataset, run: Run) -> Vectors:
+        confidences, penalty = self.objective(data)
         model = import_extra("implicit.cpu.als", "peers").AlternatingLeastSquares(
-            self.rank, self.penalty, iterations=self.sweeps, random_state=run.seed
+            self.rank, penalty, iterations=self.sweeps, random_state=run.seed
         )
-        model.fit(sp.csr_matrix(self.confidences(data), dtype=np.float32), show_progress=False)
+        model.fit(sp.csr_matrix(confidences, dtype=np.float32), show_progress=False)
         return Vectors(model.user_factors, model.item_factors)
 
 

@@ -113,6 +113,12 @@ def test_ials_ends_where_exact_solves_change_nothing(data, rule, growth):
             )
 
 
+def test_ials_searches_for_a_penalty_relative_to_the_confidence_unless_one_is_given(data):
+    config = trustjax.IALS(alpha=2, confidence="linear").for_data(data)
+    assert config.replace(relative_penalty=4).objective(data)[1] == pytest.approx(4 * (1 + 2 * COUNTS[X > 0].mean()))
+    assert config.needs_validation and not config.replace(penalty=4).needs_validation
+
+
 @pytest.mark.parametrize("most", [5000, 7])
 def test_ease_regresses_each_popular_item_on_the_others(data, most):
     kept, expected = np.argsort(-X.sum(0), kind="stable")[:most], np.zeros(X.shape)

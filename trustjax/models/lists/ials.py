@@ -1,7 +1,7 @@
 """Implicit alternating least squares (Hu, Koren and Volinsky, 2008)."""
 
 import dataclasses
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -27,23 +27,32 @@ class IALS(Config):
     name: ClassVar[str] = "ials"
     tasks: ClassVar[tuple[str, ...]] = ("lists",)
 
-    penalty: float | None = tuned(100.0, (0.1, 1.0, 3.0, 10.0, 30.0, 200.0, 400.0, 1000.0, 3000.0), "λ", low=1e-3)
-    alpha: float | None = tuned(30.0, (0.3, 1.0, 3.0, 7.0, 15.0, 60.0, 120.0), "α, how fast confidence grows")
+    # The best λ grows with α, so the search is over their ratio. It starts between the best for small and large data.
+    relative_penalty: float | None = tuned(
+        3.0, (0.3, 1.0, 5.0, 8.0, 12.0, 20.0), "λ over the mean confidence", low=1e-3
+    )
+    alpha: float | None = tuned(15.0, (0.3, 1.0, 3.0, 7.0, 40.0, 100.0, 250.0), "α, how fast confidence grows")
+    penalty: float | None = setting(None, "λ itself, in place of relative_penalty", kind=float, low=1e-3)
     confidence: str = setting("log", "whether it grows with log(1 + count) or the count", choices=("log", "linear"))
     half_life: float | None = half_life_setting()
     rank: int = setting(128, "the length of a factor vector", low=1, high=1024)
     sweeps: int = setting(15, "how often both tables are solved for", low=1)
 
-    def confidences(self, data: Dataset) -> sp.csr_array:
-        """c for each interaction. What it has above 1 fades with age."""
+    def open_fields(self) -> list[dataclasses.Field[Any]]:
+        return [field for field in super().open_fields() if self.penalty is None or field.name != "relative_penalty"]
+
+    def objective(self, data: Dataset) -> tuple[sp.csr_array, float]:
+        """c for each interaction, and λ. What c has above 1 fades with age."""
         counts, recency = np.where(data.count > 0, data.count, 1), pair_weights(data, self.hparams["half_life"])
         gain = self.hparams["alpha"] * (np.log1p(counts) if self.confidence == "log" else counts)
-        return data.matrix(1 + gain * (1 if recency is None else recency))
+        confidences = 1 + gain * (1 if recency is None else recency)
+        return data.matrix(confidences), self.penalty or self.hparams["relative_penalty"] * float(confidences.mean())
 
     def learn(self, data: Dataset, run: Run) -> Vectors:
         with run.phase("training"):
+            confidences, penalty = self.objective(data)
             room = None if data.whole is None else data.whole.matrix()
-            pairs = SparseMatrix.from_scipy(self.confidences(data), room=room)
+            pairs = SparseMatrix.from_scipy(confidences, room=room)
             start = 0.01 * np.random.default_rng(run.seed).standard_normal((len(data.items), self.rank), np.float32)
-            tables = alternate(pairs, start * (data.item_counts > 0)[:, None], self.hparams["penalty"], self.sweeps)
+            tables = alternate(pairs, start * (data.item_counts > 0)[:, None], penalty, self.sweeps)
             return Vectors(*map(np.asarray, tables))

@@ -91,7 +91,7 @@ def _python(folder: Path, name: str, values: flags.FlagValues) -> str:
 
 
 def _serve(path: Path) -> str:
-    """For each call that the model has: the median and the slowest after the first, and the first."""
+    """For each call: the median and the slowest after the first, and the first."""
     model, rng = trustjax.load(path), np.random.default_rng(0)
     data = model.data
     users = data.users.names.take(rng.choice(np.flatnonzero(data.user_counts), _CALLS + 1)).to_pylist()
@@ -110,9 +110,12 @@ def _serve(path: Path) -> str:
     }
     lines = []
     for job, call in calls.items():
-        with contextlib.suppress(trustjax.InputError):
+        try:
             first, *rest = (1000 * _seconds(call, *pair)[0] for pair in zip(users, items, strict=True))
-            lines.append(f"\n    {job:<24}{np.median(rest):7.2f} ms, at most {max(rest):.1f}, first {first:.0f}")
+            result = f"{np.median(rest):7.2f} ms, at most {max(rest):.1f}, first {first:.0f}"
+        except trustjax.InputError as refusal:
+            result = str(refusal)
+        lines.append(f"\n    {job:<24}{result}")
     return "".join(lines)
 
 
@@ -156,7 +159,9 @@ def _time_jobs(shape: str, at: Path, config: Config, values: flags.FlagValues, b
         except ChildProcessError as error:
             if job not in _WITH_SAVED_MODEL or "Traceback" in str(error):
                 raise
-            print(label, str(error).splitlines()[-1], flush=True)  # such as a list model's refusal to predict
+            print(
+                label, str(error).rpartition("error: ")[2].strip(), flush=True
+            )  # such as a list model's refusal to predict
             continue
         ratio = f"{done.seconds / before[config.name, job]:6.1f}x" if (config.name, job) in before else ""
         before[config.name, job] = done.seconds

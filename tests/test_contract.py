@@ -21,7 +21,7 @@ every_model, every_rater, every_ranker = (pytest.mark.parametrize("name", names)
 
 
 def quick(name, **hparams):
-    return config_class(name).create(**{"trials": 2, **hparams})
+    return config_class(name).create(**{"trials": 8 if name == "trustmf" else 2, **hparams})
 
 
 def quickest(name):
@@ -77,7 +77,10 @@ def test_it_learns_ratings(name, fitted, split):
 
 @every_ranker
 def test_it_learns_lists_from_clicks(name, clicks):
-    model, popular = (trustjax.fit(each, clicks.train) for each in (quick(name), "popular"))
+    model, popular = (
+        trustjax.fit(each, clicks.train)
+        for each in (quick(name, trials=8 if name in ("dlmf", "trustsvd", "ials") else 2), "popular")
+    )
     relevant = {row[:2] for row in triples(clicks.test)}
 
     def hits(model):

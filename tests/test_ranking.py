@@ -10,15 +10,16 @@ import trustjax
 from trustjax.models import ranking
 
 
+@pytest.mark.parametrize("digits", [0, 9], ids=["ties", "no ties"])
 @pytest.mark.parametrize(("width", "count"), [(5, 5), (100, 3), (3001, 10)])
-def test_blocks_equal_a_full_sort(width, count, monkeypatch):
+def test_blocks_equal_a_full_sort(width, count, digits, monkeypatch):
     monkeypatch.setattr(ranking, "_BLOCK_CELLS", 1)
     rng = np.random.default_rng(0)
     items = np.sort(rng.permutation(2 * width)[:width])
-    scores, barred = rng.normal(size=(30, width)), rng.random((30, 2 * width)) < 0.3
+    scores, barred = rng.normal(size=(30, width)).round(digits), rng.random((30, 2 * width)) < 0.3
     lists = ranking.top_of_blocks(lambda block: scores[block].copy(), count, items, sp.csr_array(barred))
     for user, got in enumerate(lists.items):
-        expected = [item for item in items[np.argsort(-scores[user])] if not barred[user, item]][:count]
+        expected = [item for item in items[np.argsort(-scores[user], kind="stable")] if not barred[user, item]][:count]
         assert list(got) == expected + [-1] * (count - len(expected))
 
 

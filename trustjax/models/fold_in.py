@@ -76,10 +76,11 @@ class RatingSolver:
         self._rule, self._data, self._penalties = rule, data, _Penalties()
         sample = _sample(data, 400)
         fitted = self._fitted(sample.rows)
-        # Sums over the users who have each item, and over those who trust each user.
-        self._by_item, self._by_trustee = data.matrix().T @ rule.user, data.trusters @ rule.user
-        self._truster_counts = np.diff(data.trusters.indptr)
         self._mean = rule.user[data.active_users].mean(axis=0)
+        self._centred = rule.user - self._mean
+        # Sums over the users who have each item, and over those who trust each user.
+        self._by_item, self._by_trustee = data.matrix().T @ self._centred, data.trusters @ self._centred
+        self._truster_counts = np.diff(data.trusters.indptr)
         wide = _sample(data, 5000)
         hints = self._hints(wide)
         self._mixture = _least_squares(hints.reshape(-1, hints.shape[2]), rule.user[wide.rows].ravel())
@@ -102,7 +103,7 @@ class RatingSolver:
 
     def _hints(self, profiles: Profiles) -> np.ndarray:
         """[profiles, rank, 5]: mean vectors of all, of linked users, and of those with the same items or trustees."""
-        data, user, own = self._data, self._rule.user, take_known(self._rule.user, profiles.rows)
+        data, user, own = self._data, self._centred, take_known(self._centred, profiles.rows)
         known = data.profiles(profiles.rows)
 
         def others(now: sp.csr_array, before: sp.csr_array, sums: np.ndarray, counts: np.ndarray) -> np.ndarray:

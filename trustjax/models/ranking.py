@@ -45,8 +45,15 @@ def top_of_blocks(
         table = scores(slice(start, start + size))
         starts = excluded.indptr[start : start + size + 1]
         table[np.repeat(np.arange(len(table)), np.diff(starts)), excluded.indices[starts[0] : starts[-1]]] = -np.inf
-        columns = _contenders(table, count)
-        parts.append(best_first(items[columns], np.take_along_axis(table, columns, axis=1), count))
+        columns = _contenders(table, count + 1)
+        best = best_first(items[columns], np.take_along_axis(table, columns, axis=1), count + 1)
+        if best.items.shape[1] > count:
+            # A tie across the end of a list is settled among all who share it, or pages would overlap.
+            last = best.scores[:, count]
+            for row in np.flatnonzero((best.scores[:, count - 1] == last) & (last > -np.inf)):
+                tied = best.scores[row] == last[row]
+                best.items[row, tied] = items[np.flatnonzero(table[row] == last[row])[: tied.sum()]]
+        parts.append(Lists(best.items[:, :count], best.scores[:, :count]))
     return join(parts)
 
 

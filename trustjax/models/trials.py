@@ -79,7 +79,7 @@ def factor_validator(model: "FactorModel", split: Split, run: Run) -> Validator:
 
 def _how_many_together(params: Params, batch: Batch, settings: int, run: Run) -> int:
     entries = sum(graph.rows.size for name, graph in batch.graphs.items() if name != "influence")
-    if run.mesh is not None or (batch.mean.devices().pop().platform == "cpu" and entries > _SMALL_FOR_CPU):
+    if run.mesh is not None or (devices.is_on_cpu(batch) and entries > _SMALL_FOR_CPU):
         return 1
     each = 6 * sum(table.nbytes for table in jax.tree.leaves(params)) + 4 * entries * (4 + params["user"].shape[1])
     return int(np.clip(_SWEEP_BYTES // each, 1, settings))

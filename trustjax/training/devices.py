@@ -54,6 +54,11 @@ def replicate(tree: Any, mesh: Mesh | None) -> Any:
     )
 
 
+def is_on_cpu(tree: Any) -> bool:
+    """Whether placed arrays are on a CPU."""
+    return all(device.platform == "cpu" for device in jax.tree.leaves(tree)[0].devices())
+
+
 def on_blocks(function: Callable[..., Any], mesh: Mesh | None, merge: Callable[[Any], Any]) -> Callable[..., Any]:
     """Runs `function(params, batch, weights)` on each device's block, and merges each array of the results."""
     if mesh is None:

@@ -124,7 +124,7 @@ def _attempt(
     def finished() -> bool:
         return curves[-1, 0, 0] >= plan.steps or bool((curves[-1, :, 3] >= plan.patience).all())
 
-    ahead = 1 if jax.tree.leaves(state)[0].devices().pop().platform == "cpu" else _CHECKPOINT_EVERY
+    ahead = 1 if devices.is_on_cpu(state) else _CHECKPOINT_EVERY
     with contextlib.ExitStack() as resources:
         bar = resources.enter_context(run.bar(plan.steps, "step"))
         slot = resources.enter_context(run.checkpoints.next_slot()) if run.checkpoints else None

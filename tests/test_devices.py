@@ -1,81 +1,127 @@
 """Several devices, several processes, and going on after a kill. These start real processes, on loopback."""
 
 import contextlib
+import json
+import os
+import signal
 import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import trustjax
+from trustjax.training import checkpoints, loop
 
 GIVEN = "user_bias_penalty=4,item_bias_penalty=4,penalty=1,base_penalty=2,rank=4"
-SOTPSVD = "--model=sotpsvd", f"--hparams={GIVEN},implicit_penalty=1,trustee_penalty=0.2,trust_weight=0.3"
+SOTPSVD = "--model=sotpsvd", f"--hparams={GIVEN},implicit_penalty=1,trustee_penalty=0.2,trust_weight=0.3,trials=1"
 # Rounding in the autoencoder could tip a clique's choice between two near-equal users, so degrees come from PCA.
-DLMF = "--model=dlmf", f"--hparams={GIVEN},alpha=0.5,mu=2,steps=10,crbm_epochs=2,finetune_steps=3,similarity=pca"
+DLMF = (
+    "--model=dlmf",
+    f"--hparams={GIVEN},alpha=0.5,mu=2,steps=10,crbm_epochs=2,finetune_steps=3,similarity=pca,trials=1",
+)
+TRAIN = "train", "--dataset=synthetic", "--device=cpu", "--quiet"
+
+# Most of a small fit is starting and compiling, so one process runs several commands. It can join its peers only once.
+SEVERAL = """
+import functools, json, sys, jax
+from trustjax.cli import main, training
+training.choose_devices = functools.cache(training.choose_devices)
+for arguments in json.loads(sys.argv[1]):
+    main.main(arguments + sys.argv[2:])
+print("visible:", jax.config.values["jax_cuda_visible_devices"])
+"""
+KILLED = """
+import os, sys
+from trustjax.cli import main
+from trustjax.training.checkpoints import Slot
+save, saves = Slot.save, []
+def save_and_die(*arguments):
+    saves.append(save(*arguments))
+    if len(saves) == 3:
+        os.kill(os.getpid(), 9)
+Slot.save = save_and_die
+main.main(sys.argv[1:])
+"""
 
 
 @pytest.fixture
 def start(tmp_path):
     started = []
 
-    def train(*flags):
-        arguments = [sys.executable, "-m", "trustjax", "train", "--dataset=synthetic", "--device=cpu", *flags]
-        started.append(
-            subprocess.Popen(arguments, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
-        )
+    def python(*arguments, **variables):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "env": os.environ | variables}
+        started.append(subprocess.Popen([sys.executable, *arguments], cwd=tmp_path, text=True, **options))
         return started[-1]
 
-    yield train
+    yield python
     for process in started:
         process.kill()
         process.communicate()
 
 
 def finish(process):
-    out, err = process.communicate(timeout=600)
-    assert process.returncode == 0, err
-    return out + err
+    output = process.communicate(timeout=600)[0]
+    assert process.returncode == 0, output
+    return output
 
 
-def pair(start, *flags):
+def pair(start, *arguments, **variables):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        address = f"--coordinator=127.0.0.1:{probe.getsockname()[1]}"
-    return [start(*flags, address, "--processes=2", f"--process_id={number}") for number in (0, 1)]
+        flags = f"--coordinator=127.0.0.1:{probe.getsockname()[1]}", "--processes=2"
+    return [start(*arguments, *flags, f"--process_id={number}", **variables) for number in (0, 1)]
 
 
-def wait_for_checkpoint(folder, pattern, process):
+def wait_for_checkpoint(folder, process):
     while process.poll() is None:
         with contextlib.suppress(FileNotFoundError):
-            if any(path.name.isdigit() for path in folder.glob(pattern)):
+            if any(path.name.isdigit() for path in folder.glob("piece-*/*")):
                 return
         time.sleep(0.02)
-    pytest.fail(process.communicate()[1])
+    pytest.fail(process.communicate()[0])
 
 
 def assert_close(first, second):
     first, second = trustjax.load(first), trustjax.load(second)
-    pairs = first.data, first.data.user, first.data.item
-    np.testing.assert_allclose(first.scorer.predict(*pairs).rating, second.scorer.predict(*pairs).rating, atol=0.02)
-    if first.curve is not None:
-        np.testing.assert_allclose(first.curve, second.curve, rtol=1e-4)
+    if first.rater:
+        pairs = first.data.users.names.take(first.data.user), first.data.items.names.take(first.data.item)
+        np.testing.assert_allclose(first.predict(*pairs), second.predict(*pairs), atol=0.02)
+    else:
+        np.testing.assert_allclose(first.recommend()["score"], second.recommend()["score"], atol=0.02)
+    if first.curve is not None:  # one swap in a list moves NDCG by more than rounding moves RMSE
+        np.testing.assert_allclose(first.curve[:, :2], second.curve[:, :2], rtol=1e-4)
+        np.testing.assert_allclose(first.curve[:, 2], second.curve[:, 2], rtol=1e-4 if first.rater else 1e-2)
 
 
-@pytest.mark.parametrize("flags", [(*SOTPSVD, "--hparams=steps=20"), DLMF], ids=["sotpsvd", "dlmf"])
-def test_one_device_four_devices_and_two_processes_agree(start, tmp_path, flags):
-    flags = *flags, "--search=penalty=1"  # so that the file keeps a curve of losses
-    one, four = start(*flags, "--output=one"), start(*flags, "--devices=4", "--output=four")
-    assert "Device: 1 x cpu" in finish(one)
+def test_one_device_four_devices_and_two_processes_agree(command, start):
+    fits = {  # each has a search, so that its file keeps a curve of losses
+        "sotpsvd": (*SOTPSVD, "--hparams=steps=20", "--search=penalty=1"),
+        "dlmf": (*DLMF, "--search=penalty=1"),
+        "lightgcn": ("--model=lightgcn", "--hparams=rank=4,steps=10", "--search=rank=4"),
+    }
+
+    def commands(suffix):
+        return [[*TRAIN, *flags, f"--output={name}.{suffix}"] for name, flags in fits.items()]
+
+    four = start("-c", SEVERAL, json.dumps(commands("four")), "--devices=4")
+    assert all("Device: 1 x cpu" in command(*arguments).err for arguments in commands("one"))
     assert "Device: 4 x cpu" in finish(four)
-    assert ["saved: two" in finish(process) for process in pair(start, *flags, "--output=two")] == [True, False]
-    assert_close(tmp_path / "one", tmp_path / "four")
-    assert_close(tmp_path / "one", tmp_path / "two")
+    slurm = {f"SLURM_{name}": "0" for name in ("JOB_ID", "PROCID", "LOCALID")}
+    slurm |= {"SLURM_STEP_NODELIST": "127.0.0.1", "SLURM_NTASKS": "2"}
+    outputs = list(map(finish, pair(start, "-c", SEVERAL, json.dumps(commands("two")), "--devices=2", **slurm)))
+    assert [output.count("saved: ") for output in outputs] == [len(fits), 0]
+    assert all("4 x cpu in 2 process" in output and "visible: all" in output for output in outputs)
+    for name in fits:
+        assert trustjax.load(f"{name}.one").curve is not None
+        assert_close(f"{name}.one", f"{name}.four")
+        assert_close(f"{name}.one", f"{name}.two")
 
 
-def test_each_device_holds_its_share_of_the_ratings():
+def test_each_device_holds_its_share_of_the_ratings(start):
     script = """
 import jax, trustjax
 from trustjax.training import devices
@@ -86,60 +132,92 @@ for name in ("ratings", "trust"):
     shards = getattr(placed, name).values.addressable_shards
     print(max(shard.data.size for shard in shards) / getattr(batch, name).values.size)
 """
-    shares = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    shares = finish(start("-c", script)).split()[-2:]
     assert list(map(float, shares)) == pytest.approx([0.25, 0.25], abs=0.025)
 
 
 @pytest.mark.parametrize(
-    ("flags", "piece"),
-    [
-        (("--model=trustsvd", "--hparams=trials=4"), "piece-2/*"),
-        ((*DLMF, "--hparams=steps=400"), "piece-3/*"),
-        (("--model=trustblend",), "piece-3/*"),
-    ],
+    "flags",
+    [("--model=trustsvd", "--hparams=trials=3"), (*DLMF, "--hparams=steps=100"), ("--hparams=epochs=2",)],
     ids=["trustsvd", "dlmf", "trustblend"],
 )
-def test_a_killed_fit_goes_on_and_ends_with_the_same_model(start, tmp_path, flags, piece):
-    whole, resumable = start(*flags, "--output=whole"), (*flags, "--checkpoint_dir=kept", "--output=resumed")
-    victim = start(*resumable)
-    wait_for_checkpoint(tmp_path / "kept", piece, victim)
-    victim.kill()
-    victim.wait()
-    assert not (tmp_path / "resumed").exists()
-    assert "other data or settings" in start(*resumable, "--seed=1").communicate()[1]
-    (tmp_path / "kept/mine.txt").touch()
-    finish(start(*resumable))
-    finish(whole)
-    assert (tmp_path / "resumed").read_bytes() == (tmp_path / "whole").read_bytes()
-    assert [path.name for path in (tmp_path / "kept").iterdir()] == ["mine.txt"]
+def test_a_killed_fit_goes_on_and_ends_with_the_same_model(command, start, flags):
+    resumable = *TRAIN, *flags, "--checkpoint_dir=kept", "--output=resumed"
+    victim = start("-c", KILLED, *resumable)
+    assert command(*TRAIN, *flags, "--output=whole").code == 0
+    assert (victim.communicate(timeout=600), victim.returncode)[1] == -signal.SIGKILL
+    assert not Path("resumed").exists()
+    assert {path.stat().st_mode & 0o077 for path in (Path("kept"), *Path("kept").iterdir())} == {0}
+    assert "other data or settings" in command(*resumable, "--seed=1").err
+    Path("kept/mine.txt").touch()
+    assert command(*resumable).code == 0
+    assert Path("resumed").read_bytes() == Path("whole").read_bytes()
+    assert os.listdir("kept") == ["mine.txt"]
 
 
-def test_resuming_repeats_no_finished_step(small, tmp_path, monkeypatch):
-    from trustjax.training import loop
+@pytest.fixture
+def steps_taken(monkeypatch):
+    advance, starts = loop.advance, []
 
-    advance, starts, config = loop.advance, [], trustjax.BiasedMF(steps=60).at_start()
-
-    def failing_once(*arguments):
+    def counting(*arguments):
         starts.append(arguments[-3])
-        if starts == list(range(0, 55, 5)):
-            raise KeyboardInterrupt
         return advance(*arguments)
 
-    monkeypatch.setattr(loop, "advance", failing_once)
-    with pytest.raises(KeyboardInterrupt):
+    monkeypatch.setattr(loop, "advance", counting)
+    return starts
+
+
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+
+def test_resuming_repeats_no_finished_step(small, tmp_path, monkeypatch, steps_taken):
+    config, save = trustjax.BiasedMF(steps=60).at_start(), checkpoints.Slot.save
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(checkpoints.Slot, "save", lambda *each: (interrupt if each[1] == 60 else save)(*each))
         trustjax.fit(config, small, checkpoint_dir=tmp_path)
+    steps_taken.clear()
     trustjax.fit(config, small, checkpoint_dir=tmp_path)
-    assert starts[11:] == [45, 50, 55]
+    assert steps_taken == [50, 55]
 
 
-def test_losing_a_process_is_an_error_and_a_restart_resumes(start, tmp_path):
-    flags = *SOTPSVD, "--hparams=steps=500", "--checkpoint_dir=kept", "--output=two"
-    leader, follower = pair(start, *flags)
-    wait_for_checkpoint(tmp_path / "kept", "piece-1/*", leader)
-    follower.kill()
-    leader.communicate(timeout=300)
-    assert leader.returncode != 0
-    assert not (tmp_path / "two").exists()
-    for process in [*pair(start, *flags), start(*flags[:3], "--output=one")]:
-        finish(process)
-    assert_close(tmp_path / "one", tmp_path / "two")
+def test_a_failed_save_keeps_the_checkpoints(small, tmp_path, steps_taken):
+    config = trustjax.BiasedMF(steps=60).at_start()
+    with pytest.raises(OSError, match="No space"):
+        trustjax.fit(config, small, checkpoint_dir=tmp_path, output="/dev/full")
+    steps_taken.clear()
+    trustjax.fit(config, small, checkpoint_dir=tmp_path, output=tmp_path / "model")
+    assert (steps_taken, os.listdir(tmp_path)) == ([], ["model"])
+
+
+def test_a_kill_while_clearing_leaves_no_half_checkpoint(tmp_path, monkeypatch):
+    def remove_half(folder):
+        for path in sorted(path for path in folder.rglob("*") if path.is_file())[::2]:
+            path.unlink()
+        interrupt()
+
+    with (first := checkpoints.Checkpoints(tmp_path, "fit")).next_slot() as slot:
+        slot.save(0, [np.ones(3)])
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(checkpoints.shutil, "rmtree", remove_half)
+        first.clear()
+    with (second := checkpoints.Checkpoints(tmp_path, "fit")).next_slot() as slot:
+        assert slot.restore() is None
+    second.clear()
+    assert os.listdir(tmp_path) == []
+
+
+def test_terminating_a_process_ends_the_fit_and_a_restart_resumes(command, start):
+    flags = *TRAIN, *SOTPSVD, "--hparams=steps=400"
+    arguments = "-m", "trustjax", *flags, "--checkpoint_dir=kept", "--output=two"
+    leader, follower = pair(start, *arguments)
+    wait_for_checkpoint(Path("kept"), leader)
+    follower.terminate()
+    output = leader.communicate(timeout=300)[0]
+    assert follower.wait() == -signal.SIGTERM
+    assert leader.returncode != 0, output
+    assert not Path("two").exists()
+    restarted = pair(start, *arguments)
+    command(*flags, "--output=one")
+    assert ["saved: two" in finish(process) for process in restarted] == [True, False]
+    assert_close("one", "two")

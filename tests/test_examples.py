@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from pathlib import Path
 
 import nbclient
 import nbformat
@@ -14,8 +15,8 @@ from trustjax.cli.flags import COMMANDS
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+def blocks(page, languages):
+    return re.findall(rf"^```({languages})\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("colab/*.ipynb")), ids=lambda path: path.stem)
@@ -25,9 +26,7 @@ def test_a_notebook_runs_and_plots(path, tmp_path):
     assert any("image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", []))
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python") + blocks(page, "sh")], ids=lambda page: page.stem
-)
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python|sh")], ids=lambda page: page.stem)
 def test_a_pages_examples_run(page, command, small, capsys):
     write_rows("ratings.csv", [("user_id", "item_id", "rating"), *triples(small)])
     write_rows("trust.csv", [("follower_id", "followee_id"), *(link[:2] for link in links(small))])
@@ -38,13 +37,18 @@ def test_a_pages_examples_run(page, command, small, capsys):
     write_rows("anchors.csv", [("u1",)])
     write_rows("deleted.csv", [("u2",)])
     scope = {"__name__": __name__}
-    for block in blocks(page, "python"):
-        exec(block, scope)
-    assert bool(capsys.readouterr().out) == any("print(" in block for block in blocks(page, "python"))
-    for line in "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines():
-        if line.startswith("trustjax "):
-            result = command(*shlex.split(line, comments=True)[1:])
-            assert result.code == 0, result.err
+    for language, block in blocks(page, "python|sh"):
+        if language == "python":
+            exec(block, scope)
+            assert bool(capsys.readouterr().out) == ("print(" in block)
+            continue
+        for line in block.replace("\\\n", " ").splitlines():
+            if line.startswith("trustjax "):
+                result = command(*shlex.split(line, comments=True)[1:])
+                assert result.code == 0, result.err
+    for table, columns in re.findall(r"create table (\w+) \((.*)\)", page.read_text("utf-8")):
+        header, first, *_ = Path(f"{table}.csv").read_text().splitlines()
+        assert header.count(",") == first.count(",") == columns.count(",")
 
 
 def test_links_between_pages_resolve():

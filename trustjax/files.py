@@ -132,8 +132,8 @@ def _remove_if_abandoned(draft: Path) -> None:
     if sys.platform == "win32":
         draft.unlink()  # fails while its writer has it open
     else:
-        with open(draft, "r+b") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with open(os.open(draft, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             draft.unlink()
 
 

@@ -141,7 +141,7 @@ def test_evaluate_scores_lists_over_time_and_from_outside(command, log):
     rolled = command("evaluate", *log, "--models=popular", "--split=time", "--folds=3", "--top=5,10", "--format=csv")
     assert {"ndcg@5", "ndcg@10"} < set(rolled.rows[0])
     assert {row["model"] for row in rolled.rows} == {"popular", "trending"}
-    assert "3 cut-offs" in rolled.err
+    assert "in 3 fold" in rolled.err
     command("train", *log, "--model=popular", "--validation=held.csv", "--output=m")
     command("recommend", "--model_file=m", "--output=lists.csv")
     flags = "--models=popular", "--test=held.csv", "--outside=theirs=lists.csv", "--format=csv"
@@ -235,6 +235,7 @@ def test_search(run):
         ("similar --model_file=bias.model --item=x", "cannot say"),
         ("similar --model_file=bias.model --item=x --items=pairs.csv", "not both"),
         ("embeddings --model_file=bias.model --of=links", "users|items"),
+        ("follow --model_file=bias.model", "holds no links"),
         ("update --model_file=bias.model --ratings=ratings.csv", "--output is required"),
         ("update --model_file=bias.model --output=new", "--forget"),
         ("update --model_file=bias.model --forget=pairs.csv --output=pairs.csv", "would replace the input"),

@@ -172,13 +172,20 @@ def interrupt(*_):
 
 
 def test_resuming_repeats_no_finished_step(small, tmp_path, monkeypatch, steps_taken):
-    config, save = trustjax.BiasedMF(steps=60).at_start(), checkpoints.Slot.save
+    config, save, saved = trustjax.BiasedMF(steps=300).at_start(), checkpoints.Slot.save, []
+
+    def all_but_the_last(slot, step, arrays):
+        (interrupt if step == 300 else save)(slot, step, arrays)
+        saved.append(step)
+
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(checkpoints.Slot, "save", lambda *each: (interrupt if each[1] == 60 else save)(*each))
+        patch.setattr(checkpoints.Slot, "save", all_but_the_last)
         trustjax.fit(config, small, checkpoint_dir=tmp_path)
+    unsaved = [step for step in steps_taken if step >= saved[-1]]
     steps_taken.clear()
     trustjax.fit(config, small, checkpoint_dir=tmp_path)
-    assert steps_taken == [50, 55]
+    assert steps_taken == unsaved
+    assert saved[-1] >= 250
 
 
 def test_a_failed_save_keeps_the_checkpoints(small, tmp_path, steps_taken):

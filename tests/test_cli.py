@@ -147,7 +147,7 @@ def test_evaluate_scores_lists_over_time_and_from_outside(command, log):
     flags = "--models=popular", "--test=held.csv", "--outside=theirs=lists.csv", "--format=csv"
     ours, theirs = [row["ndcg"] for row in command("evaluate", *log, *flags).rows if row["view"] == "all"]
     assert float(ours) == float(theirs) > 0
-    assert "links" in command("evaluate", *log, *flags, "--by=links").rows[0]["view"]
+    assert "1 to 4" in {row["view"] for row in command("evaluate", *log, *flags, "--by=links").rows}
 
 
 def test_beside_both_kinds_a_held_out_file_is_of_either(run):

@@ -82,6 +82,8 @@ def test_the_filter_is_its_formula_and_projects_each_user_onto_their_own_vector(
     rows, some = np.array([3, UNKNOWN, 31]), np.array([3, 4, 5])
     counts.resize((30, 42))
     links.resize((30, 32))
+    counts += sp.csr_array(([2.0], ([4], [41])), shape=counts.shape)
+    links += sp.csr_array(([1.0], ([5], [30])), shape=links.shape)
     grown = fitted.padded(32, 42).project(rows, counts[some], links[some])
     np.testing.assert_allclose(fitted.project(rows, counts[some], links[some]), grown, atol=1e-6)
     np.testing.assert_allclose(grown[0], user[3], atol=1e-5)

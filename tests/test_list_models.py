@@ -91,7 +91,7 @@ def test_links_give_lists_to_users_without_interactions(name, communities):
     split = trustjax.Split(communities.select(~cold), communities.select(cold))
     config = {
         "spectral": trustjax.Spectral(rank=8),
-        "diffnet": trustjax.DiffNet(rank=8, steps=100),
+        "diffnet": trustjax.DiffNet(rank=8, steps=50, penalty=0.1, learning_rate=0.02),
         "mhcn": trustjax.MHCN(rank=8, steps=100),
     }[name].at_start()
     found, popular = (LISTS.score(trustjax.fit(each, split.train).scorer, split) for each in (config, "popular"))

@@ -38,15 +38,13 @@ class SpectralFilter:
 
         Users may be `UNKNOWN`. Users and items that are newer than the filter count in degrees and add nothing else.
         """
-        own = sp.csr_array(interactions[:, : len(self.item)], dtype=np.float32, copy=True)
-        own.data *= self.item_scale[own.indices]
-        vectors = own @ self.item[: own.shape[1]] * self._row_scales(interactions.sum(axis=1))
+        sums, degrees = _known_sums(interactions, self.item, self.item_scale)
+        vectors = sums * self._row_scales(degrees)
         if self.trustee is not None:
-            linked = links[:, : len(self.trustee)].astype(np.float32)
-            sums = linked @ self.trustee[: linked.shape[1]]
+            sums, degrees = _known_sums(links, self.trustee)
             known = (users >= 0) & (users < len(self.trustee))
             sums[known] += self.trustee[users[known]]
-            vectors += sums * self._row_scales(links.sum(axis=1) + 1)
+            vectors += sums * self._row_scales(degrees + 1)
         return vectors
 
     def padded(self, users: int, items: int) -> "SpectralFilter":
@@ -61,6 +59,14 @@ class SpectralFilter:
 
     def _row_scales(self, degrees: np.ndarray) -> np.ndarray:
         return np.maximum(degrees + self.damping, 1e-12, dtype=np.float32)[:, None] ** -0.5
+
+
+def _known_sums(matrix: sp.csr_array, table: np.ndarray, scales: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
+    """matrix · diag(scales) · table over the columns that the table has, and the matrix's whole row sums."""
+    height, columns = matrix.shape[0], np.minimum(matrix.indices, len(table) - 1)
+    values = (matrix.indices < len(table)) * matrix.data.astype(np.float32) * (1 if scales is None else scales[columns])
+    degrees = np.bincount(np.repeat(np.arange(height), np.diff(matrix.indptr)), matrix.data, height)
+    return sp.csr_array((values, columns, matrix.indptr), shape=(height, len(table))) @ table, degrees
 
 
 def spectral_factors(
@@ -102,13 +108,10 @@ def spectral_filter(
 
     users, items = interactions.shape
     factors = spectral_factors(interactions, links, smoothing=smoothing, damping=damping, link_weight=link_weight)
-    left, values, right = truncated_svd(
-        factors, rank, rounds=rounds, seed=seed, room=[sum(room) + users] * len(factors)
-    )
-    trustee = None
+    sizes = [sum(room) + users] * len(factors)
+    left, values, right = truncated_svd(factors, rank, rounds=rounds, seed=seed, room=sizes)
+    item_scale, trustee = degree_scales(interactions, damping, 0), None
     if links.nnz:
         trustee = link_weight * right[items:] + smoothing * (factors[1] @ right)
         trustee *= degree_scales(links, damping + 1, 0)[:, None]
-    return left * values, SpectralFilter(
-        values, right[:items], degree_scales(interactions, damping, 0), trustee, damping
-    )
+    return left * values, SpectralFilter(values, right[:items], item_scale, trustee, damping)

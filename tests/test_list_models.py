@@ -157,7 +157,8 @@ def dense_diffnet(params):
 
 
 SHARED = X @ X.T * (1 - E - np.eye(USERS))
-MOTIFS = [E @ E * E, X @ X.T * E, SHARED * (SHARED > 1)]
+OWN = np.diag(X.sum(axis=1) * (X.sum(axis=1) > 1))
+MOTIFS = [E @ E * E, X @ X.T * E, SHARED * (SHARED > 1) + OWN]
 
 
 def gated(params, table, gate):
@@ -246,7 +247,7 @@ def test_the_blocks_samples_differ_and_estimate_the_weighted_sum_over_all_triple
 def test_motifs_are_counted_in_blocks_with_the_least_threshold_that_fits(cells, most, monkeypatch):
     monkeypatch.setattr(motifs, "_BLOCK_CELLS", cells)
     threshold = next(count for count in range(1, ITEMS) if np.sum(count < SHARED) <= most)
-    expected = [*MOTIFS[:2], SHARED * (threshold < SHARED)]
+    expected = [*MOTIFS[:2], SHARED * (threshold < SHARED) + OWN]
     for found, dense in zip(motifs.motif_graphs(sp.csr_array(X), sp.csr_array(S), most), expected, strict=True):
         np.testing.assert_array_equal(found.toarray(), dense)
         assert found.nnz == np.count_nonzero(dense)

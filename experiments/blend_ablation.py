@@ -1,14 +1,13 @@
-"""Scores trustblend on validation ratings with each of its parts taken away.
+"""Scores trustblend's ratings on validation data with each of the rating model's parts taken away.
 
 The ratings come from the training side of the first of five folds, so that choices made here never see its test side.
+If they have times, the newest fifth is left alone instead, and the newest fifth of the rest is scored.
 """
 
-import dataclasses
+import fnmatch
 import sys
-from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from absl import flags
 
@@ -16,79 +15,57 @@ import trustjax
 from trustjax.cli import flags as shared_flags
 from trustjax.cli.inputs import read_data
 from trustjax.cli.main import run
-from trustjax.evaluation import protocol
+from trustjax.data.arrays import take_known
+from trustjax.data.dataset import COLD_BELOW
 from trustjax.evaluation.text_tables import as_text_table
-from trustjax.models.blend import walks
-from trustjax.models.blend.learning import Examples, learn_network, take_up_loss
-from trustjax.models.blend.levels import Levels
-from trustjax.models.blend.network import Network
-from trustjax.models.blend.posterior import find_circles
-from trustjax.models.model import Model
+from trustjax.models.blend.networks import Network
+from trustjax.models.blend.rater import Rater
+from trustjax.models.blend.rater.examples import Fitter
+from trustjax.models.blend.rater.training import default_sweeps, learn_correction, learn_rater
 from trustjax.training.run import Run
 
-# Columns of `Evidence.describe` and of `Walker.describe`.
-_RATING_PARTS = {
-    "opinions weighted by likeness": range(3, 10),
-    "trustees' and trusters' opinions": range(10, 14),
-    "summaries": range(14, 1000),
+# Patterns of the names of each part's features.
+_PARTS = {
+    "summaries of users and items": ("user_*", "item_*"),
+    "linked users' residuals": ("trustees_*", "trusters_*", "distrusted_*"),
+    "similarity": ("similar*", "nearby_*"),
+    "features of time": ("*_age", "*_idle", "*_recent_*", "*_later_*", "*_latest_*"),
 }
-_LIST_PARTS = {
-    "co-rater crowds": (walks.ALIKE, walks.CLOSEST, walks.RARE, walks.AGREEING, walks.ALIKE_NEARBY),
-    "trust crowds": (walks.TRUSTEES, walks.TRUSTERS, walks.NEARBY, walks.AGREEING, walks.ALIKE_NEARBY),
-    "derived crowds": (walks.CLOSEST, walks.RARE, walks.AGREEING, walks.ALIKE_NEARBY),
-}
-
-
-def _blind(learn: Callable[[Examples], Network], examples: Examples, columns: Sequence[int]) -> Network:
-    """A network that never sees some columns."""
-    hidden = np.isin(np.arange(examples.features.shape[1]), columns)
-    network = learn(examples._replace(features=examples.features * ~hidden))
-    return dataclasses.replace(network, spread=np.where(hidden, np.inf, network.spread))
 
 
 def act(values: flags.FlagValues) -> None:
     """Prints a row for each variant."""
-    split = trustjax.random_split(trustjax.k_folds(read_data(values))[0].train, seed=values.seed)
-    data, config, fold = split.train, trustjax.TrustBlend(), protocol.describe_fold(split, 10_000, 0)
-    whole = trustjax.fit(config, data)
-    scorer: Any = whole.scorer
-    variants = {
-        "whole": whole,
-        "no factors": trustjax.fit(config.replace(rank=0), data),
-        "no trust": trustjax.fit(config, data.with_trust(None)),
-    }
+    whole, config, run = read_data(values), trustjax.TrustBlend(), Run(values.seed)
+    if whole.timed:
+        data, test, _ = trustjax.time_split(trustjax.time_split(whole).train)
+    else:
+        data, test, _ = trustjax.random_split(trustjax.k_folds(whole)[0].train, seed=values.seed)
+    test = test.rated
+    users, items = test.rows_in(data)
+    cold = take_known(data.rated.user_counts, users) < COLD_BELOW
+    options: dict[str, Any] = {"rank": config.rank, "sweeps": default_sweeps(data), "folds": config.folds}
 
-    def changed(**networks: Any) -> Model:
-        return dataclasses.replace(whole, scorer=dataclasses.replace(scorer, **networks))
+    def scored(without: str, rater: Rater, data: trustjax.Dataset = data) -> dict[str, Any]:
+        squares = (rater.predict(data, users, items).rating - test.rating) ** 2
+        cold_rmse = squares[cold].mean() ** 0.5 if cold.any() else None
+        return {"without": without, "rmse": squares.mean() ** 0.5, "cold_rmse": cold_rmse}
 
-    levels = Levels.of(data.rating)
-    rated, listed = (
-        config.rating_examples(data, find_circles(data, 0), levels, Run()),
-        config.list_examples(data, Run()),
-    )
+    def refitted(without: str, data: trustjax.Dataset, **changes: Any) -> dict[str, Any]:
+        return scored(without, learn_rater(data, run, **options | changes, epochs=config.epochs)[0], data)
 
-    def rater(examples: Examples, epochs: int = config.epochs) -> Network:
-        return config.replace(epochs=epochs).learn_rater(examples, scorer.posterior.standardise(levels.values), Run())[
-            0
-        ]
-
-    def ranker(examples: Examples, epochs: int = config.epochs) -> Network:
-        return learn_network(take_up_loss, examples, {}, epochs, Run())[0]
-
-    variants["no networks"] = changed(rater=rater(rated, 0), ranker=ranker(listed, 0))
-    variants |= {f"no {name}": changed(rater=_blind(rater, rated, part)) for name, part in _RATING_PARTS.items()}
-    variants |= {f"no {name}": changed(ranker=_blind(ranker, listed, part)) for name, part in _LIST_PARTS.items()}
-
-    outcomes = {name: [protocol.score(model, fold, top=10)] for name, model in variants.items()}
-    rows = trustjax.Evaluation([fold], outcomes, 10).table().to_pylist()
-    cold = {row["model"]: row for row in rows if row["view"] == "cold users"}
-    table = [
-        {"variant": row["model"], **{key: row[key] for key in ("rmse", "log_loss", "ndcg")}}
-        | {f"cold_{key}": cold.get(row["model"], {}).get(key) for key in ("rmse", "ndcg")}
-        for row in rows
-        if row["view"] == "all"
-    ]
-    print(as_text_table(pa.Table.from_pylist(table)))
+    fitter = Fitter(data, **options, seed=run.seed)
+    examples = fitter.examples(run)
+    rows = [scored("the network", Rater(fitter.describer, Network.zero(len(fitter.levels.values))))]
+    for part, patterns in {"nothing": (), **_PARTS}.items():
+        dropped = {name for pattern in patterns for name in fnmatch.filter(examples.features, pattern)}
+        if dropped or not patterns:
+            kept = {name: column for name, column in examples.features.items() if name not in dropped}
+            network, _ = learn_correction(examples._replace(features=kept), None, fitter, config.epochs, run)
+            rows.append(scored(part, Rater(fitter.describer, network)))
+    rows += [refitted("factors", data, rank=0), refitted("trust", data.with_trust(None))]
+    if data.timed:
+        rows.append(refitted("times", data.without_times()))
+    print(as_text_table(pa.Table.from_pylist(sorted(rows, key=lambda row: row["without"] != "nothing"))))
 
 
 if __name__ == "__main__":

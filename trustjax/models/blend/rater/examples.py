@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import jax
@@ -11,6 +12,7 @@ import numpy as np
 from trustjax.data.dataset import Dataset
 from trustjax.data.splits import Split, cut_at
 from trustjax.models.blend.rater.activity import Activity
+from trustjax.models.blend.rater.factors import Factors
 from trustjax.models.blend.rater.features import Describer, Index
 from trustjax.models.blend.rater.inference import Inference, State
 from trustjax.models.blend.rater.levels import Levels
@@ -54,45 +56,57 @@ class Fitter:
 
     def __init__(self, data: Dataset, *, rank: int, sweeps: int, folds: int, seed: int) -> None:
         self.levels, self.timed = Levels.of(data.rated.rating), data.timed and data.rated.timed
-        self.everyone = Activity.of_everyone(data, self.levels)
-        self._inference, self._sweeps = Inference(self.everyone, rank, seed), sweeps
+        self._data, self._everyone = data, Activity.of_everyone(data, self.levels)
+        self._inference, self._sweeps = Inference(self._everyone, rank, seed), sweeps
         self._groups = _cut_offs(data, folds) if self.timed else _random_folds(data, folds, seed)
-        self._cold_share = min(_MOST_COLD, _ENOUGH_COLD / min(len(data.rated), _ENOUGH_RATINGS))
-        self._start = functools.lru_cache(maxsize=1)(self._fit_common)
+        self._first_start = self._start(self._groups[0])
+        # The whole data is fitted just as a split is, since the network learns to correct such fits.
+        self.describer = self._describer(self._everyone, self._refine(self._everyone, self._first_start))
 
-    def describer(self, activity: Activity, group: int = 0) -> Describer:
-        """The factors and summaries of some activity.
+    def examples(self, run: Run, *, few: bool = False) -> Examples:
+        """The examples of all splits, or if `few` will do, of one."""
+        # A checkpoint keeps only the arrays, so the features' names come from describing nothing.
+        names = jax.tree.structure(self.examples_of(self._data.select(np.zeros(len(self._data), bool))))
+        groups = [self._groups[0]._replace(splits=self._groups[0].splits[:1])] if few else self._groups
+        parts = (run.remember(functools.partial(self._of_group, group)) for group in groups)
+        return concatenate([jax.tree.unflatten(names, arrays) for arrays in parts])
 
-        The whole data's are fitted just as a split's are, since the network has learned to correct those.
-        """
-        factors, _ = self._inference.fit(activity, -(-self._sweeps // _FEWER_SWEEPS), self._start(group))
+    def examples_of(self, ratings: Dataset) -> Examples:
+        """Ratings from outside the data, as the fit to all of it sees them."""
+        return _described(self.describer, self._index, *ratings.rows_in(self._data), ratings.rating)
+
+    @functools.cached_property
+    def _index(self) -> Index:
+        return self.describer.index(self._everyone)
+
+    def _start(self, group: Group) -> State:
+        return self._inference.fit(Activity.of_everyone(group.common(), self.levels), self._sweeps)[1]
+
+    def _refine(self, activity: Activity, start: State) -> Factors:
+        return self._inference.fit(activity, math.ceil(self._sweeps / _FEWER_SWEEPS), start)[0]
+
+    def _describer(self, activity: Activity, factors: Factors) -> Describer:
         clock = Clock.of(activity.time) if self.timed and activity.time is not None else None
         return Describer.of(activity, factors, Summariser(self.levels, clock))
 
-    def examples(self, like: Examples, run: Run) -> Examples:
-        """The examples of all splits. `like` gives the features' names, which a checkpoint does not keep."""
-        parts = [like]
-        for number, group in enumerate(self._groups):
-            for split in group.splits:
-                arrays = run.remember(functools.partial(self._describe, split, number))
-                parts.append(jax.tree.unflatten(jax.tree.structure(like), arrays))
-        return concatenate(parts)
+    def _of_group(self, group: Group) -> list[np.ndarray]:
+        start = self._first_start if group.common is self._groups[0].common else self._start(group)
+        parts = []
+        with ThreadPoolExecutor(1) as thread:  # NumPy describes one split while JAX fits the next
+            for split in (make() for make in group.splits):
+                activity = Activity.of_everyone(split.train, self.levels)
+                parts.append(thread.submit(self._of_split, split, activity, self._refine(activity, start)))
+        return jax.tree.leaves(concatenate([examples for part in parts for examples in part.result()]))
 
-    def _fit_common(self, group: int) -> State:
-        return self._inference.fit(Activity.of_everyone(self._groups[group].common(), self.levels), self._sweeps)[1]
-
-    def _describe(self, split: Callable[[], Split], group: int) -> list[np.ndarray]:
-        train, test, _ = split()
-        activity, test = Activity.of_everyone(train, self.levels), test.rated
-        describer = self.describer(activity, group)
+    def _of_split(self, split: Split, activity: Activity, factors: Factors) -> list[Examples]:
+        describer, test = self._describer(activity, factors), split.test.rated
         index = describer.index(activity)
-        examples = described(describer, index, test.user, test.item, test.rating)
-        return jax.tree.leaves(
-            concatenate([examples, _as_if_cold(describer, index, train, examples, self._cold_share)])
-        )
+        examples = _described(describer, index, test.user, test.item, test.rating)
+        cold_share = min(_MOST_COLD, _ENOUGH_COLD / min(len(self._data.rated), _ENOUGH_RATINGS))
+        return [examples, _as_if_cold(describer, index, split.train, examples, cold_share)]
 
 
-def described(
+def _described(
     describer: Describer, index: Index, users: np.ndarray, items: np.ndarray, ratings: np.ndarray
 ) -> Examples:
     """Examples of some ratings."""

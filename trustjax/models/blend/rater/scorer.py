@@ -12,6 +12,7 @@ from trustjax.models.blend.networks import Network
 from trustjax.models.blend.rater.activity import Activity
 from trustjax.models.blend.rater.features import Describer, Index
 from trustjax.models.blend.rater.levels import Levels
+from trustjax.models.blend.rater.recency import Clock
 from trustjax.models.scorer import Distribution, Prediction, derived
 
 _PAIRS_AT_ONCE = 1 << 13
@@ -49,7 +50,11 @@ class Rater:
         """The rater for `data`, in which the `changed` users and their items are solved again. The network stays."""
         old, everyone = self.describer, Activity.of_everyone(data, self.levels)
         factors = old.factors.extended(everyone, changed, Activity.of(data.profiles(changed), self.levels, data.shape))
-        new = dataclasses.replace(Describer.of(everyone, factors, old.summariser), longest_scan=old.longest_scan)
+        summariser = old.summariser
+        if summariser.clock and everyone.time is not None:  # the present has moved on
+            clock = dataclasses.replace(summariser.clock, moments=Clock.of(everyone.time).moments)
+            summariser = dataclasses.replace(summariser, clock=clock)
+        new = dataclasses.replace(Describer.of(everyone, factors, summariser), longest_scan=old.longest_scan)
         return Rater(new, self.network)
 
     def _index(self, data: Dataset) -> Index:

@@ -12,8 +12,7 @@ from trustjax.data.arrays import pair_keys
 from trustjax.data.dataset import Dataset
 from trustjax.graph.rows import one_blas_thread
 from trustjax.models.blend.networks import Layer, Network
-from trustjax.models.blend.rater.examples import Fitter, described
-from trustjax.models.blend.rater.levels import Levels
+from trustjax.models.blend.rater.examples import Fitter
 from trustjax.models.blend.rater.scorer import Rater
 from trustjax.models.blend.training import Examples, learn_network
 from trustjax.sparse import Array
@@ -29,22 +28,16 @@ def learn_rater(
     """The rating model, and its RMSE on `run.validation` or else on examples that its network did not learn from."""
     with run.phase("factors"), one_blas_thread():
         fitter = Fitter(data, rank=rank, sweeps=sweeps or default_sweeps(data), folds=folds, seed=run.seed)
-        describer = fitter.describer(fitter.everyone)
     with run.phase("describing each rating from the others"), one_blas_thread():
-        given = data.select(np.zeros(len(data), bool)) if run.validation is None else run.validation.rated
-        validation = described(describer, describer.index(fitter.everyone), *given.rows_in(data), given.rating)
-        examples = fitter.examples(validation.take(slice(0)), run)
-        if not len(given):
-            examples, validation = hold_out(examples, by_user=fitter.timed, seed=run.seed)
+        examples = fitter.examples(run, few=not epochs)
+    given = None if run.validation is None else run.validation.rated
     with run.phase("rating network"):
-        network = learn_correction(examples, validation, fitter.levels, passes(examples, epochs, fitter.timed), run)
-    rater = Rater(describer, network)
-    if len(given):
-        errors = rater.predict(data, *given.rows_in(data)).rating - given.rating
-    else:
-        real = validation.take(~validation.targets.hidden)
-        errors = (_probabilities(network, real) - real.targets.shares) @ fitter.levels.values
-    return rater, {"rmse": float(np.sqrt(np.mean(errors**2)))} if len(errors) else {}
+        validation = fitter.examples_of(given) if given else None
+        network, held_out = learn_correction(examples, validation, fitter, epochs, run)
+    real = held_out.take(~held_out.targets.hidden)
+    ratings = given.rating if given else real.targets.shares @ fitter.levels.values
+    errors = _probabilities(network, real) @ fitter.levels.values - ratings
+    return Rater(fitter.describer, network), {"rmse": float(np.sqrt(np.mean(errors**2)))} if len(errors) else {}
 
 
 def default_sweeps(data: Dataset) -> int:
@@ -52,29 +45,19 @@ def default_sweeps(data: Dataset) -> int:
     return int(np.clip(4_000_000 // len(data.rated), 12, 40))
 
 
-def passes(examples: Examples, epochs: int, timed: bool) -> int:
-    """How often to go over the examples."""
-    if timed:  # each rating is there twice, and many share all their user's features
-        return math.ceil(epochs / 3)
-    return epochs * (2 if len(examples.logits) >= _MANY_EXAMPLES else 1)
-
-
-def hold_out(examples: Examples, *, by_user: bool, seed: int) -> tuple[Examples, Examples]:
-    """Nine tenths of the examples and the rest. All examples of one pair, or of one user, stay together.
-
-    A user's examples from one cut-off share their features, so learning that user by heart would look like a gain.
-    """
-    targets = examples.targets
-    keys, groups = np.unique(targets.user if by_user else pair_keys(targets.user, targets.item), return_inverse=True)
-    held_out = (np.random.default_rng(seed).permutation(len(keys)) % 10 == 0)[groups]
-    return examples.take(np.flatnonzero(~held_out)), examples.take(np.flatnonzero(held_out))
-
-
-def learn_correction(examples: Examples, validation: Examples, levels: Levels, epochs: int, run: Run) -> Network:
-    """The network that corrects the examples' logits."""
-    count = len(examples.logits)
+def learn_correction(
+    examples: Examples, validation: Examples | None, fitter: Fitter, epochs: int, run: Run
+) -> tuple[Network, Examples]:
+    """The network that corrects the examples' logits, and the examples that it was stopped on."""
+    if validation is None:
+        examples, validation = _hold_out(examples, by_user=fitter.timed, seed=run.seed)
+    count, levels = len(examples.logits), fitter.levels
     if count < _FEWEST_EXAMPLES or not epochs:
-        return Network.zero(len(levels.values))
+        return Network.zero(len(levels.values)), validation
+    if fitter.timed:  # each rating is there twice, and many share all their user's features
+        epochs = math.ceil(epochs / 3)
+    elif count >= _MANY_EXAMPLES:
+        epochs *= 2
     network = learn_network(
         level_loss,
         *(some._replace(targets=some.targets.shares) for some in (examples, validation)),
@@ -85,7 +68,18 @@ def learn_correction(examples: Examples, validation: Examples, levels: Levels, e
         weight_decay=round(float(np.clip(0.3 * (450_000 / count) ** 0.75, 0.3, 5)), 1),  # few examples need more
         constants=levels.standardise(levels.values),
     )
-    return _with_true_level_shares(network, examples.take(slice(None, None, 1 + count // 200_000)))
+    return _with_true_level_shares(network, examples.take(slice(None, None, 1 + count // 200_000))), validation
+
+
+def _hold_out(examples: Examples, *, by_user: bool, seed: int) -> tuple[Examples, Examples]:
+    """Nine tenths of the examples and the rest. All examples of one pair, or of one user, stay together.
+
+    A user's examples from one cut-off share their features, so learning that user by heart would look like a gain.
+    """
+    targets = examples.targets
+    keys, groups = np.unique(targets.user if by_user else pair_keys(targets.user, targets.item), return_inverse=True)
+    held_out = (np.random.default_rng(seed).permutation(len(keys)) % 10 == 0)[groups]
+    return examples.take(np.flatnonzero(~held_out)), examples.take(np.flatnonzero(held_out))
 
 
 def level_loss(logits: jax.Array, shares: Array, levels: Array) -> jax.Array:

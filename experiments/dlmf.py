@@ -8,6 +8,7 @@ if __name__ == "__main__":
         [
             "statistics",
             "dlmf_mu",
+            "dlmf_pretraining",
             "dlmf_initialisers",
             "dlmf_rank",
             "dlmf_extractors",

@@ -2,5 +2,7 @@
 
 from trustjax.studies.catalogue import STUDIES, run_study
 from trustjax.studies.lab import Plan
+from trustjax.studies.page import verdict_tables
+from trustjax.studies.planted import PLANTS, planted_split
 
-__all__ = ["STUDIES", "Plan", "run_study"]
+__all__ = ["PLANTS", "STUDIES", "Plan", "planted_split", "run_study", "verdict_tables"]

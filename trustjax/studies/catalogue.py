@@ -12,11 +12,10 @@ from trustjax.data.dataset import Dataset
 from trustjax.data.writers import write_table
 from trustjax.errors import import_extra, require_choice
 from trustjax.evaluation import plots
-from trustjax.files import PathLike, replacing, write_text
-from trustjax.studies import papers
+from trustjax.files import PathLike, make_folder, replacing, write_text
+from trustjax.studies import papers, spam, verdicts
 from trustjax.studies.cells import versions
 from trustjax.studies.lab import Lab, Plan, Row
-from trustjax.studies.spam import spam
 
 # Each study, and what its plots have on the x axis.
 STUDIES: dict[str, tuple[Callable[[Lab], list[Row]], str]] = {
@@ -24,6 +23,7 @@ STUDIES: dict[str, tuple[Callable[[Lab], list[Row]], str]] = {
     for study, axis in (
         (papers.statistics, ""),
         (papers.dlmf_mu, "μ"),
+        (papers.dlmf_pretraining, "update"),
         (papers.dlmf_initialisers, ""),
         (papers.dlmf_rank, "rank"),
         (papers.dlmf_extractors, "rank"),
@@ -35,8 +35,22 @@ STUDIES: dict[str, tuple[Callable[[Lab], list[Row]], str]] = {
         (papers.sotpsvd_hops, "hops"),
         (papers.sotpsvd_comparison, "rank"),
         (papers.all_models, ""),
-        (spam, "fake accounts"),
+        (papers.presets, ""),
+        (verdicts.verdicts, ""),
+        (verdicts.list_verdicts, ""),
+        (verdicts.planted_verdicts, ""),
+        (verdicts.planted_list_verdicts, ""),
+        (spam.spam, "fake accounts"),
+        (spam.spam_links, "real users tricked"),
+        (spam.spam_ring, "fake accounts"),
     )
+}
+# Scores that are plotted by view, and other columns with the labels of their y axes.
+_SCORES = (("rmse", "all"), ("rmse", "cold users"), ("mae", "all"), ("ndcg", "all"), ("ndcg", "cold users"))
+_COLUMNS = {
+    "shift": "change in prediction",
+    "listed": "change in the share of lists with a target",
+    "error": "held-out reconstruction error",
 }
 
 
@@ -49,15 +63,19 @@ def run_study(name: str, data: Dataset, output: PathLike, plan: Plan | None = No
     require_choice("study", name, STUDIES)
     import_extra("matplotlib", "report")
     (study, axis), plan, folder = STUDIES[name], plan or Plan(), Path(output, name)
-    folder.mkdir(parents=True, exist_ok=True)
-    rows = study(Lab(data, plan, Path(output, "cells")))
+    make_folder(output)
+    make_folder(folder)
+    rows = study(Lab(data, plan, Path(output, "cells"), "ratings" if data.has_ratings else "lists"))
 
     hparams = {
-        row.get("model") or f"{row['series']} {row['x']}": row.pop("hparams") for row in rows if "hparams" in row
+        row.get("claim") or row.get("model") or f"{row['series']} {row['x']}": row.pop("hparams")
+        for row in rows
+        if "hparams" in row
     }
     facts = {"study": name, "data": repr(data), "fingerprint": data.fingerprint, "plan": dataclasses.asdict(plan)}
     write_text(folder / "run.json", json.dumps(facts | {"versions": versions(), "hparams": hparams}, indent=1))
-    table = pa.Table.from_pylist(rows)
+    columns = dict.fromkeys(column for row in rows for column in row)
+    table = pa.table({column: [row.get(column) for row in rows] for column in columns})
     table = table.select([column for column in table.column_names if table[column].null_count < len(table)])
     write_table(table, folder / "results.csv")
     for title, figure in _figures(rows, axis).items():
@@ -69,19 +87,19 @@ def run_study(name: str, data: Dataset, output: PathLike, plan: Plan | None = No
 
 def _figures(rows: list[Row], axis: str) -> dict[str, Any]:
     figures = {}
-    for score, view in (("rmse", "all"), ("rmse", "cold users"), ("mae", "all"), ("shift", None)):
-        shown = [row for row in rows if score in row and row.get("view") == view]
+    for score, view in (*_SCORES, *((column, None) for column in _COLUMNS)):
+        shown = [row for row in rows if row.get(score) is not None and row.get("view") == view]
         title = f"{score} {view or ''}".strip()
-        if len({row["x"] for row in shown}) > 1 or (shown and score == "shift"):
+        if len({row["x"] for row in shown}) > 1 or (shown and score in _COLUMNS):
             lines: dict[str, tuple[list[Any], list[float]]] = {row["series"]: ([], []) for row in shown}
             for row in sorted(shown, key=lambda row: row["x"]):
                 lines[row["series"]][0].append(row["x"])
                 lines[row["series"]][1].append(row[score])
-            figures[title] = plots.line_plot(lines, axis, score.upper() if view else "rise in prediction")
-        elif score == "rmse" and (
+            figures[title] = plots.line_plot(lines, axis, _COLUMNS.get(score, score.upper()))
+        elif score != "mae" and (
             gaps := {
                 row["model"]: (row["difference"], row["low"], row["high"]) for row in shown if row["low"] is not None
             }
         ):
-            figures[title] = plots.interval_plot(gaps, f"RMSE less that of {shown[0]['baseline']}, with 95% intervals")
+            figures[title] = plots.interval_plot(gaps, f"{score.upper()} less that of {shown[0]['baseline']}, ± 95%")
     return figures

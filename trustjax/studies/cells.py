@@ -12,11 +12,12 @@ import numpy as np
 
 from trustjax.data.splits import Split
 from trustjax.evaluation.outcomes import Outcome
-from trustjax.files import replacing
+from trustjax.files import make_folder, replacing
 from trustjax.models.config import Config
 
 _PACKAGE = Path(__file__).parent.parent
 _NO_EFFECT_ON_FITS = ("cli", "studies")
+_ARRAYS = ("prediction", "covered", "lists")
 
 
 @functools.cache
@@ -32,20 +33,24 @@ def versions() -> dict[str, str]:
     }
 
 
-def cached_outcome(folder: Path, config: Config, split: Split, seed: int, compute: Callable[[], Outcome]) -> Outcome:
+def cached_outcome(
+    folder: Path, config: Config, split: Split, task: str, seed: int, compute: Callable[[], Outcome]
+) -> Outcome:
     """`compute()`, or what it gave before for the same data, settings, seed and code.
 
     A model from outside the package is always fitted anew, since its code could depend on anything.
     """
     if not type(config).__module__.startswith("trustjax."):
         return compute()
-    identity = repr((config, split.train.fingerprint, split.test.fingerprint, seed, versions()))
+    identity = repr((config, split.train.fingerprint, split.test.fingerprint, task, seed, versions()))
     path = folder / f"{hashlib.sha256(identity.encode()).hexdigest()[:32]}.npz"
     if not path.exists():
         outcome = compute()
-        facts = {name: getattr(outcome, name) for name in ("fit_seconds", "hparams", "phases")}
-        folder.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as file:
-            np.savez(file, prediction=outcome.prediction, covered=outcome.covered, facts=json.dumps(facts))
+        facts = {name: getattr(outcome, name) for name in ("fit_seconds", "hparams", "metric", "phases")}
+        arrays = {name: array for name in _ARRAYS if (array := getattr(outcome, name)) is not None}
+        make_folder(folder, private=True)
+        with replacing(path, private=True) as file:
+            np.savez(file, facts=json.dumps(facts), **arrays)
     with np.load(path) as saved:
-        return Outcome(saved["prediction"], saved["covered"], seed=seed, **json.loads(saved["facts"].item()))
+        arrays = {name: saved[name] for name in _ARRAYS if name in saved}
+        return Outcome(**arrays, seed=seed, **json.loads(saved["facts"].item()))

@@ -1,20 +1,20 @@
 """What every study does: fit cells on splits, and tabulate them against a reference cell."""
 
 import dataclasses
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from trustjax.data.dataset import Dataset
 from trustjax.data.splits import Split, k_folds
-from trustjax.errors import require, require_choice
+from trustjax.errors import notice, require, require_choice
+from trustjax.evaluation.folds import Fold, describe_fold
 from trustjax.evaluation.outcomes import Evaluation, Outcome
-from trustjax.evaluation.protocol import describe_fold, fit_and_score
+from trustjax.evaluation.protocol import fit_and_score
+from trustjax.evaluation.significance import Difference
 from trustjax.models.config import Config
-from trustjax.models.registry import MODELS, config_class
+from trustjax.models.registry import config_class
+from trustjax.models.tasks import TASKS, VALIDATION_TOP
 from trustjax.studies.cells import cached_outcome
 
 PRESETS = ("paper_filmtrust", "paper_epinions", "paper_flixster")
@@ -32,7 +32,7 @@ class Plan:
             one without presets is tuned.
         folds: The number of folds. By default 5, and 10 in `sotpsvd_comparison`.
         use_folds: How many of them to run. By default, all.
-        values: The swept values, in place of the study's own.
+        values: The swept values in place of the study's own, or the numbers of the claims to judge.
         models: Further models for the comparisons, such as your own.
         quick: One fold, two values and a few steps. It checks that a study runs, and its figures mean nothing.
         seed: Seeds the folds and the fits.
@@ -54,7 +54,7 @@ class Plan:
 
 
 class Cell(NamedTuple):
-    """A model as tuned on each split, with `changes` made afterwards and nothing tuned again."""
+    """A model as tuned on each split. After any `changes`, only its number of steps is chosen again."""
 
     series: str
     x: Any
@@ -69,11 +69,17 @@ class Cell(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Lab:
-    """Data, a plan, and a folder of finished cells."""
+    """Data, a plan, a folder of finished cells, and whether `ratings` or `lists` are learned and scored."""
 
     data: Dataset
     plan: Plan
     folder: Path
+    task: str
+
+    @property
+    def metric(self) -> str:
+        """The score that cells are compared by: RMSE, or NDCG@20."""
+        return TASKS[self.task].metric
 
     def config(self, name: str, **hparams: Any) -> Config:
         """A model with the plan's settings."""
@@ -81,14 +87,18 @@ class Lab:
         preset = None
         if self.plan.settings != "tuned":
             preset = self.plan.settings if self.plan.settings in model.presets else next(iter(model.presets), None)
-        quick = _QUICK if self.plan.quick else {}
-        return model.create(
-            preset, **{key: value for key, value in (quick | hparams).items() if key in model.describe()}
-        )
+        hparams = (_QUICK if self.plan.quick else {}) | hparams
+        hparams |= {"task": "lists"} if self.task == "lists" and "lists" in model.tasks else {}
+        return model.create(preset, **{key: value for key, value in hparams.items() if key in model.describe()})
 
-    def configs(self, names: Sequence[str] = tuple(MODELS), **hparams: Any) -> list[Config]:
+    def configs(self, names: Sequence[str], **hparams: Any) -> list[Config]:
         """Named models and the plan's own."""
         return [*(self.config(name, **hparams) for name in names), *self.plan.models]
+
+    def baseline(self, x: Any = None) -> Cell:
+        """`bias`, or for lists `popular`."""
+        name = "popular" if self.task == "lists" else "bias"
+        return Cell(name, x, self.config(name))
 
     def values(self, default: Sequence[Any]) -> Sequence[Any]:
         """The values to sweep."""
@@ -97,49 +107,54 @@ class Lab:
 
     def splits(self, folds: int = 5) -> list[Split]:
         """The plan's folds."""
-        return k_folds(self.data, self.plan.folds or folds, seed=self.plan.seed)[
-            : 1 if self.plan.quick else self.plan.use_folds
-        ]
+        splits = k_folds(self.data, self.plan.folds or folds, seed=self.plan.seed)
+        return splits[: 1 if self.plan.quick else self.plan.use_folds]
 
-    def outcome(self, config: Config, split: Split) -> Outcome:
-        """One fit, from the folder if it is there."""
+    def evaluation(self, cells: Sequence[Cell], splits: Sequence[Split]) -> Evaluation:
+        """Every cell on every split. Finished fits come from the folder."""
+        lists = self.task == "lists"
+        folds = [describe_fold(split, None if lists else 0, 0, ratings=not lists) for split in splits]
+        outcomes = {}
+        for label, cell in {cell.label: cell for cell in cells}.items():
+            outcomes[label] = [dataclasses.replace(self._of(cell, fold), fold=at) for at, fold in enumerate(folds)]
+            if self.plan.progress:
+                notice(f"{label}: {sum(each.fit_seconds for each in outcomes[label]):.1f} s")
+        return Evaluation(folds, outcomes, VALIDATION_TOP * lists)
 
-        def compute() -> Outcome:
-            return fit_and_score(config, describe_fold(split, 0, 0), 0, self.plan.seed, top=0)
+    def _of(self, cell: Cell, fold: Fold) -> Outcome:
+        def fitted(config: Config) -> Outcome:
+            def compute() -> Outcome:
+                return fit_and_score(config, fold, 0, self.plan.seed, top=VALIDATION_TOP)
 
-        return cached_outcome(self.folder, config, split, self.plan.seed, compute)
+            return cached_outcome(self.folder, config, fold.split, self.task, self.plan.seed, compute)
+
+        outcome = fitted(cell.config)
+        if not cell.changes:
+            return outcome
+        return fitted(cell.config.replace(**outcome.hparams | {"steps": cell.config.hparams["steps"], **cell.changes}))
 
     def compare(self, cells: Sequence[Cell], splits: Sequence[Split], reference: Cell) -> list[Row]:
-        """A row for each view and cell: its scores, and its RMSE less the reference's with a 95% interval."""
+        """A row for each view and cell: its scores, and its `metric` less the reference's with a 95% interval."""
         by_label = {cell.label: cell for cell in (*cells, reference)}
-        outcomes: dict[str, list[Outcome]] = {label: [] for label in by_label}
-        for label, cell in by_label.items():
-            for number, split in enumerate(splits):
-                outcome = self.outcome(cell.config, split)
-                if cell.changes:
-                    outcome = self.outcome(cell.config.replace(**{**outcome.hparams, **cell.changes}), split)
-                outcomes[label].append(dataclasses.replace(outcome, fold=number))
-            if self.plan.progress:
-                print(f"{label}: {np.sum([each.fit_seconds for each in outcomes[label]]):.1f} s", file=sys.stderr)
-        evaluation = Evaluation([describe_fold(split, 0, 0) for split in splits], outcomes, 0)
-        gaps = {(row["view"], row["model"]): row for row in evaluation.compare(reference.label).to_pylist()}
+        evaluation = self.evaluation(list(by_label.values()), splits)
+        differences = evaluation.compare(reference.label).to_pylist()
+        gaps = {(row["view"], row["model"]): row for row in differences if row["score"] == self.metric}
         return [
             {"series": by_label[row["model"]].series, "x": by_label[row["model"]].x, **row, "baseline": reference.label}
-            | {
-                name: gaps.get((row["view"], row["model"]), {}).get(name)
-                for name in ("difference", "low", "high", "p_value")
-            }
-            | {"hparams": [each.hparams for each in outcomes[row["model"]]]}
+            | {name: gaps.get((row["view"], row["model"]), {}).get(name) for name in Difference._fields}
+            | {"hparams": [each.hparams for each in evaluation.outcomes[row["model"]]]}
             for row in evaluation.table().to_pylist()
         ]
 
-    def sweep(self, model: str, name: str, default: Sequence[Any], **fixed: Any) -> list[Row]:
-        """Varies one hyperparameter of a tuned model, against its first value."""
-        cells = [Cell(name, value, self.config(model), {**fixed, name: value}) for value in self.values(default)]
+    def against_first(self, cells: Sequence[Cell]) -> list[Row]:
+        """`compare` on the plan's folds."""
         return self.compare(cells, self.splits(), cells[0])
 
-    def against_bias(self, configs: Sequence[Config], splits: Sequence[Split], x: Any = None) -> list[Row]:
-        """Tunes each model with the same budget, and compares it with `bias`."""
-        return self.compare(
-            [Cell(config.name, x, config) for config in configs], splits, Cell("bias", x, self.config("bias"))
-        )
+    def sweep(self, model: str, name: str, default: Sequence[Any], **fixed: Any) -> list[Row]:
+        """Varies one hyperparameter of a tuned model, against its first value."""
+        config = self.config(model)
+        return self.against_first([Cell(name, value, config, {**fixed, name: value}) for value in self.values(default)])
+
+    def against_baseline(self, configs: Sequence[Config], splits: Sequence[Split], x: Any = None) -> list[Row]:
+        """Tunes each model with the same budget, and compares it with the `baseline`."""
+        return self.compare([Cell(config.name, x, config) for config in configs], splits, self.baseline(x))

@@ -1,16 +1,27 @@
 """The figures and tables of DLMF and SoTPSVD. Each study returns rows."""
 
+import dataclasses
+from typing import Any
+
 import numpy as np
 
 from trustjax.data.dataset import COLD_BELOW
-from trustjax.data.splits import random_split
+from trustjax.data.splits import Split, random_split
 from trustjax.errors import require
+from trustjax.models.config import Config
+from trustjax.models.fitting import fit
+from trustjax.models.registry import MODELS, config_class
+from trustjax.models.tasks import RATINGS
+from trustjax.pretraining.initialisers import autoencode, visible_matrix
 from trustjax.studies.lab import Cell, Lab, Row
+from trustjax.training.run import Run
 
 _RANKS = tuple(range(10, 101, 10))
-_SAME_DEGREES = {"similarity": "pca"}  # initialisers then differ in nothing but the factors' first values
-_DLMF_RIVALS = ("user_cf", "item_cf", "tidaltrust", "moletrust", "pmf", "biased_mf", "rste", "socialmf", "gwnmf")
-_SOTPSVD_RIVALS = ("pmf", "rste", "socialmf", "trustmf", "trustsvd")
+SAME_DEGREES = {"similarity": "pca"}  # initialisers then differ in nothing but the factors' first values
+EXTRACTORS = ("pca", "lle", "ltsa", "laplacian", "isomap")
+# DLMF describes its BMF as basic matrix factorisation but cites Bounded MF, so both run.
+DLMF_RIVALS = ("user_cf", "item_cf", "tidaltrust", "moletrust", "pmf", "bounded_mf", "rste", "socialmf", "gwnmf")
+SOTPSVD_RIVALS = ("pmf", "rste", "socialmf", "trustmf")
 
 
 def statistics(lab: Lab) -> list[Row]:
@@ -32,16 +43,31 @@ def dlmf_mu(lab: Lab) -> list[Row]:
     return lab.sweep("dlmf", "mu", (0, 1, 5, 10, 20, 50))
 
 
+def dlmf_pretraining(lab: Lab) -> list[Row]:
+    """The held-out reconstruction error of each CRBM and of fine-tuning, for the users' and the items' autoencoder."""
+    config: Any = lab.config("dlmf").for_data(lab.data)
+    matrix, rows = visible_matrix(lab.data, lab.task, lab.plan.seed), []
+    for side, visible in (("users", matrix), ("items", matrix.T.tocsr())):
+        options = config.pretraining()
+        trained = autoencode(visible, (*options.pop("hidden"), config.rank), run=Run(lab.plan.seed), **options)
+        rows += [
+            {"series": f"{side}, {stage}", "x": int(update), "error": float(error), "hparams": [config.hparams]}
+            for stage, curve in trained.curves.items()
+            for update, error in curve
+        ]
+    return rows
+
+
 def dlmf_initialisers(lab: Lab) -> list[Row]:
     """DLMF's Fig. 4 and Table II: initialisers and their time, against random values."""
     methods = ("random", "zero", "kmeans", "ncut", "autoencoder")
-    cells = [Cell(method, None, lab.config("dlmf"), {"initialiser": method, **_SAME_DEGREES}) for method in methods]
-    return lab.compare(cells, lab.splits(), cells[0])
+    cells = [Cell(method, None, lab.config("dlmf"), {"initialiser": method, **SAME_DEGREES}) for method in methods]
+    return lab.against_first(cells)
 
 
 def dlmf_rank(lab: Lab) -> list[Row]:
     """DLMF's Fig. 5: the rank."""
-    return lab.sweep("dlmf", "rank", _RANKS, initialiser="autoencoder", **_SAME_DEGREES)
+    return lab.sweep("dlmf", "rank", _RANKS, initialiser="autoencoder", **SAME_DEGREES)
 
 
 def dlmf_extractors(lab: Lab) -> list[Row]:
@@ -49,10 +75,10 @@ def dlmf_extractors(lab: Lab) -> list[Row]:
     rows = []
     for rank in lab.values(_RANKS)[: 1 if lab.plan.quick else None]:
         cells = [
-            Cell(method, rank, lab.config("dlmf"), {"initialiser": method, "rank": rank, **_SAME_DEGREES})
-            for method in ("random", "pca", "lle", "ltsa", "laplacian", "isomap", "autoencoder")
+            Cell(method, rank, lab.config("dlmf"), {"initialiser": method, "rank": rank, **SAME_DEGREES})
+            for method in ("random", *EXTRACTORS, "autoencoder")
         ]
-        rows += lab.compare(cells, lab.splits(), cells[0])
+        rows += lab.against_first(cells)
     return rows
 
 
@@ -64,7 +90,7 @@ def dlmf_community(lab: Lab) -> list[Row]:
         "n-trust-clique": {"mu": 10},
     }
     cells = [Cell(name, None, lab.config("dlmf"), changes) for name, changes in variants.items()]
-    return lab.compare(cells, lab.splits(), cells[0])
+    return lab.against_first(cells)
 
 
 def dlmf_clique_size(lab: Lab) -> list[Row]:
@@ -81,7 +107,7 @@ def dlmf_ablation(lab: Lab) -> list[Row]:
         "no community": {"mu": 0},
     }
     cells = [Cell(name, None, lab.config("dlmf"), changes) for name, changes in variants.items()]
-    return lab.compare(cells, lab.splits(), cells[0])
+    return lab.against_first(cells)
 
 
 def dlmf_comparison(lab: Lab) -> list[Row]:
@@ -93,18 +119,24 @@ def dlmf_comparison(lab: Lab) -> list[Row]:
             split._replace(train=random_split(split.train, 1 - share, seed=lab.plan.seed).train) if share < 1 else split
             for split in lab.splits()
         ]
-        rows += lab.against_bias(lab.configs((*_DLMF_RIVALS, "dlmf")), splits, share)
+        rows += lab.against_baseline(lab.configs((*DLMF_RIVALS, "trustwalker", "biased_mf", "dlmf")), splits, share)
     return rows
 
 
+def paper_form(lab: Lab, hops: int, attenuation: float = 0.9) -> Config:
+    """SoTPSVD with Algorithm 1 and Eq. 4 as printed. It is tuned anew on each propagated graph."""
+    return lab.config("sotpsvd", normalise=False, hops=hops, attenuation=attenuation)
+
+
 def sotpsvd_attenuation(lab: Lab) -> list[Row]:
-    """SoTPSVD's Fig. 3 and 4: the attenuation p."""
-    return lab.sweep("sotpsvd", "attenuation", [tenths / 10 for tenths in range(1, 10)])
+    """SoTPSVD's Fig. 3 and 4: the attenuation p. It takes three hops, since at two p cannot change who is kept."""
+    values = lab.values([tenths / 10 for tenths in range(1, 10)])
+    return lab.against_first([Cell("attenuation", p, paper_form(lab, 3, p)) for p in values])
 
 
 def sotpsvd_hops(lab: Lab) -> list[Row]:
     """SoTPSVD's propagation step l, against one hop, which is TrustSVD."""
-    return lab.sweep("sotpsvd", "hops", (1, 2, 3, 4, 5, 6))
+    return lab.against_first([Cell("hops", hops, paper_form(lab, hops)) for hops in lab.values(range(1, 7))])
 
 
 def sotpsvd_comparison(lab: Lab) -> list[Row]:
@@ -112,10 +144,31 @@ def sotpsvd_comparison(lab: Lab) -> list[Row]:
     return [
         row
         for rank in lab.values((10, 5))[: 1 if lab.plan.quick else None]
-        for row in lab.against_bias(lab.configs((*_SOTPSVD_RIVALS, "sotpsvd"), rank=rank), lab.splits(10), rank)
+        for row in lab.against_baseline(
+            lab.configs((*SOTPSVD_RIVALS, "trustsvd", "sotpsvd"), rank=rank), lab.splits(10), rank
+        )
     ]
 
 
 def all_models(lab: Lab) -> list[Row]:
-    """Every model in the library, against `bias`."""
-    return lab.against_bias(lab.configs(), lab.splits())
+    """Every model in the library that learns the task, against the baseline."""
+    names = [name for name in MODELS if lab.task in config_class(name).tasks]
+    return lab.against_baseline(lab.configs(names), lab.splits())
+
+
+def presets(lab: Lab) -> list[Row]:
+    """How well each preset, or each of the plan's name, fits the first fold's training and test ratings."""
+    split = lab.splits()[0]
+
+    def scores(config: Config, prefix: str = "") -> Row:
+        scorer = fit(config, split.train, seed=lab.plan.seed).scorer
+        sides = {"training": Split(split.train, split.train), "test": split}
+        return {f"{prefix}{name}_rmse": RATINGS.score(scorer, side) for name, side in sides.items()}
+
+    of_bias, rows = scores(lab.config("bias"), "bias_"), []
+    for name in MODELS:
+        for preset in config_class(name).presets:
+            if lab.plan.settings in ("tuned", preset):
+                config = dataclasses.replace(lab, plan=dataclasses.replace(lab.plan, settings=preset)).config(name)
+                rows.append({"model": f"{name}, {preset}", **scores(config), **of_bias, "hparams": [config.hparams]})
+    return rows

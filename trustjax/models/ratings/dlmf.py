@@ -38,9 +38,14 @@ class DLMF(RatingsOrLists):
     }
 
     penalty: float | None = count_penalty()
-    base_penalty: float | None = base_penalty()
+    base_penalty: float | None = base_penalty(for_lists=5.0)
     alpha: float | None = tuned(
-        0.2, (0.0, 0.6, 1.0), "α, the weight of trustees' vectors in a user's", high=1, always=True
+        0.2,
+        (0.0, 0.6, 1.0),
+        "α, the weight of trustees' vectors in a user's",
+        high=1,
+        lists=(0.4, (0.0, 0.2, 0.7, 1.0)),
+        always=True,
     )
     mu: float | None = tuned(1.0, (0.0, 4.0, 16.0, 64.0), "μ, the weight of the community term", always=True)
     delta: float = setting(0.0, "the weight of Δ, the gap between a user's and their trustees' mean ratings")

@@ -29,7 +29,7 @@ def count_penalty() -> Any:
 
 def base_penalty(for_lists: float = 10.0) -> Any:
     """The field `base_penalty` of such a model."""
-    lists = for_lists, [for_lists * 2.0**power for power in range(-4, 3)]
+    lists = for_lists, [for_lists * factor for factor in (0.1, 0.25, 0.45, 0.7, 1.5, 2.5)]
     return tuned(5.0, (0.3, 1.5, 12.0, 30.0, 80.0), "λ₀, the constant penalty on a factor row", lists=lists)
 
 

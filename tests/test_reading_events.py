@@ -165,7 +165,7 @@ def test_a_format_settles_dates_and_leaves_other_files_alone(saved):
 def test_periods_and_relative_clocks_keep_their_order(saved):
     assert read_times(saved, 3, 11, 40_000, header="period") == [3, 11, 40_000]
     assert (np.diff(read_times(saved, *10 ** np.arange(16))) > 0).all()
-    with pytest.raises(InputError, match="dates and another's are period numbers"):
+    with pytest.raises(InputError, match="dates and others are period numbers"):
         load_data(saved(lines("{},{},{},2024-01-01")), {"from": ["ann"], "to": ["bob"], "time": [3]})
 
 

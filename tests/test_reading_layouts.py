@@ -260,3 +260,14 @@ def test_a_review_title_is_not_the_item(saved):
 
 def test_a_first_row_with_spaces_is_no_prose(saved):
     assert len(load_data(interactions=saved("Ann Lee, The Matrix\nBob,Up\n"))) == 2
+
+
+def test_ids_that_could_be_names_or_comments(saved):
+    log = [("ann", "news"), ("player", "games"), ("player", "news"), ("ann", "games")]
+    assert len(load_data(interactions=saved(lines("{},{}", log)))) == 4
+    assert triples(load_data(saved("#1,10,5\n2,10,3\n3,10,3\n")))[0] == ("#1", "10", 5)
+
+
+@pytest.mark.parametrize("text", ["user item\nauth0|1 x\nauth0|2 y\n", 'ann "Love, Rosie"\nbob "Hello, Dolly"\n'])
+def test_spaces_part_ids_that_hold_other_delimiters(saved, text):
+    assert counts(load_data(interactions=saved(text)))[0][:2] in (("auth0|1", "x"), ("ann", "Love, Rosie"))

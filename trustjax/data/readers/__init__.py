@@ -15,6 +15,7 @@ from trustjax.data.readers.loading import assemble, load_data, load_test, number
 from trustjax.data.readers.lookups import Outside, read_ids, read_outside, read_pairs
 from trustjax.data.readers.names import ITEMS, USERS
 from trustjax.data.readers.options import DEFAULT_OPTIONS, ReadOptions
+from trustjax.data.readers.times import check_same_clock
 from trustjax.data.readers.values import is_number
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "ReadOptions",
     "Source",
     "assemble",
+    "check_same_clock",
     "is_number",
     "load_data",
     "load_test",

@@ -101,16 +101,6 @@ def left_out(counts: dict[str, int]) -> list[str]:
     return [f"left out {count:,} {what}" for what, count in counts.items() if count]
 
 
-def check_same_clock(one: Entries, other: Entries) -> None:
-    """Refuses dates in one source beside period numbers in another, since no moment could cut both."""
-    timed = [each.time for each in (one, other) if each.time is not None and not np.isnan(each.time).all()]
-    require(
-        len(set(map(times.is_calendar, timed))) <= 1,
-        "one file's times are dates and another's are period numbers; write them alike, or name its columns "
-        "without the time, as in --trust_columns=1,2",
-    )
-
-
 def _check_are_ratings(table: Table, rating: np.ndarray, *, is_flagged: bool) -> None:
     stray = scales.strays(rating)
     usual = rating[~stray & ~np.isnan(rating)]
@@ -166,7 +156,7 @@ def _joined(one: Entries, other: Entries) -> Entries:
     notes = one.notes + other.notes
     if not len(one.value) or not len(other.value):
         return (one if len(one.value) else other)._replace(notes=notes)
-    check_same_clock(one, other)
+    times.check_same_clock(one.time, other.time)
 
     def ids(at: int) -> pa.Array:
         both = Ids.collect(one[at], other[at])

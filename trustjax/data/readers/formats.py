@@ -24,6 +24,7 @@ from trustjax.data.readers.objects import object_cells
 from trustjax.errors import InputError, require
 
 _JSON = re.compile(r'\s*(\[\s*)?(\{\s*"|\[\s*[-\d]+\s*,|\[\s*"|\[\s*\]\s*$)')
+_NOT_BLANK = re.compile(r"\S")
 _UNSUPPORTED = {
     rb"\xd0\xcf\x11\xe0": "an old or locked Excel workbook; save it as CSV or .xlsx",
     rb"SQLite format 3\0": "an SQLite database; export one table as CSV",
@@ -79,7 +80,7 @@ def _json_cells(decoded: str, expected: Expected) -> Cells:
     """JSON Lines, or one JSON table. Arrow's reader would turn ids that look like dates into times."""
     decoder, documents, lines = json.JSONDecoder(), [], []
     start, line, counted = 0, 1, 0
-    while found := re.compile(r"\S").search(decoded, start):
+    while found := _NOT_BLANK.search(decoded, start):
         line, counted = line + decoded.count("\n", counted, found.start()), found.start()
         try:
             document, start = decoder.raw_decode(decoded, found.start())

@@ -107,7 +107,6 @@ def heads_values(row: list[str], below: list[list[str]], expected: Expected) -> 
 
 def _known_header(opening: Opening, expected: Expected) -> tuple[list[str], int] | None:
     """The first line with names that we know. It may be a comment, and anything but data may stand above it."""
-    kind, spaced = expected.kind, opening.delimiter == " "
     room, data_above = _MOST_PREAMBLE_LINES, 0
     for at, row in opening.rows.items():
         marked = row[0].startswith(("#", "%"))
@@ -115,15 +114,8 @@ def _known_header(opening: Opening, expected: Expected) -> tuple[list[str], int]
         if room < 0 or row[0] in expected.known:
             break
         names = _as_names(row, opening)
-        if names_columns(names, kind, expected.flagged):
-            fits, has_ids = len(names) == opening.width, named_columns(names, kind).keys() >= set(kind.id_roles)
-            if marked and not (fits and (has_ids or expected.flagged)):
-                continue
-            if spaced and not (fits or expected.flagged or all(is_known(name, kind) for name in names)):
-                continue
-            if spaced and not (marked or has_ids or expected.flagged):
-                break  # perhaps a title, such as `User trust network`
-            if data_above and kind.required == 1:
+        if names_columns(names, expected.kind, expected.flagged) and _can_head(names, at, opening, expected):
+            if data_above and (expected.kind.required == 1 or not _names_the_ids(names, expected)):
                 break
             require(not data_above, f"{expected.source}, line {at + 1} is a header, but line {data_above} is data")
             return names, at + 1
@@ -132,6 +124,25 @@ def _known_header(opening: Opening, expected: Expected) -> tuple[list[str], int]
                 break
             data_above = at + 1
     return None
+
+
+def _can_head(names: list[str], at: int, opening: Opening, expected: Expected) -> bool:
+    """Known words also turn up in comments, in titles such as `User trust network`, and as ids."""
+    row, fits = opening.rows[at], len(names) == opening.width
+    if row[0].startswith(("#", "%")):
+        return fits and _names_the_ids(names, expected)
+    if len(row) == 2:
+        others = [other[:2] for other in opening.rows.values() if other != row]
+        if row[0] == row[1] or all(any(name in other for other in others) for name in row):
+            return False
+    if opening.delimiter != " ":
+        return True
+    is_whole = fits or expected.flagged or all(is_known(name, expected.kind) for name in names)
+    return bool(is_whole) and _names_the_ids(names, expected)
+
+
+def _names_the_ids(names: list[str], expected: Expected) -> bool:
+    return bool(expected.flagged) or named_columns(names, expected.kind).keys() >= set(expected.kind.id_roles)
 
 
 def _as_names(row: list[str], opening: Opening) -> list[str]:
@@ -154,8 +165,10 @@ def _is_preamble(at: int, below: list[list[str]], opening: Opening, expected: Ex
     row = opening.rows[at]
     fits = len(row) == opening.width
     if row[0].startswith(("#", "%")):
-        is_konect = row[0][0] == "%" and bool(_BARE_MARK.match(row[0]))
-        return not fits or is_konect or is_comment(row, expected.kind, opening.delimiter) or _holds_numbers(below, 0)
+        is_konect = re.match(r"%+(\s|$)", row[0]) or (
+            re.fullmatch(r"%(\d+|[a-z]+)", row[0]) and _holds_numbers(below, 0)
+        )
+        return not fits or bool(is_konect) or is_comment(row, expected.kind, opening.delimiter)
     if expected.kind.required == 1:
         return False
     if values.is_number(row[0]):

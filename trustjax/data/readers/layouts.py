@@ -13,7 +13,17 @@ from trustjax.data.ids import Ids, as_text, value_text
 from trustjax.data.readers import values
 from trustjax.data.readers.cells import MISSING, Cells
 from trustjax.data.readers.headers import Expected
-from trustjax.data.readers.names import PAIRS, RATINGS, TRUST, USERS, is_known, is_plural, named_columns
+from trustjax.data.readers.names import (
+    PAIRS,
+    RATINGS,
+    TRUST,
+    USERS,
+    is_known,
+    is_other_id,
+    is_plural,
+    named_columns,
+    plain,
+)
 from trustjax.errors import InputError, require
 
 _MOST_LEVELS = 11  # of a scale from 0 to 10, or of half stars
@@ -171,7 +181,7 @@ def _is_bare_grid(columns: list[list[str]], expected: Expected) -> bool:
 
 
 def _heads_users(name: str) -> bool:
-    return not name or is_known(name, USERS)
+    return not name or plain(name) == "user" or (is_known(name, USERS) and is_other_id(name))
 
 
 def _are_levels(cells: set[str]) -> bool:

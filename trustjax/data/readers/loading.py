@@ -9,8 +9,9 @@ from trustjax.data.dataset import Dataset
 from trustjax.data.events import Events, Links
 from trustjax.data.ids import Ids
 from trustjax.data.readers.cells import Source, is_path
-from trustjax.data.readers.entries import Entries, check_same_clock, left_out, read_events, read_links
+from trustjax.data.readers.entries import Entries, left_out, read_events, read_links
 from trustjax.data.readers.options import DEFAULT_OPTIONS, ReadOptions
+from trustjax.data.readers.times import check_same_clock
 from trustjax.errors import require
 
 
@@ -33,7 +34,7 @@ def load_data(
     rows, links = read_events(ratings, interactions, options), None
     if trust is not None or distrust is not None:
         links = read_links(trust, options, distrust=distrust)
-        check_same_clock(rows, links)
+        check_same_clock(rows.time, links.time)
         _check_are_weights(rows, links)
     data = assemble(rows, links, name, options)
     if ratings is not None:

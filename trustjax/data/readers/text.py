@@ -15,7 +15,7 @@ from trustjax.data.ids import TEXT, as_text
 from trustjax.data.readers import layouts
 from trustjax.data.readers.cells import Cells
 from trustjax.data.readers.headers import Expected, Opening, find_header, is_comment
-from trustjax.data.readers.names import names_columns
+from trustjax.data.readers.names import Kind, names_columns
 from trustjax.errors import InputError
 
 _DELIMITERS = ("\t", ";", ",", "|", "::", " ")  # among equally good ones, the first wins
@@ -59,7 +59,7 @@ def _opening(text: str, expected: Expected, delimiter: str | None) -> Opening:
     if numeric > 1 and len(typical) - numeric < 10:  # a few rows of numbers outweigh the prose above them
         typical = typical[-numeric - 1 :]
     if delimiter is None:
-        delimiter = _pick_delimiter(typical, max(2, kind.required))
+        delimiter = _pick_delimiter(typical, kind)
         headers = (_split(line, delimiter) for line in lines.values())
         if kind.required == 1 and not any(len(row) > 1 and names_columns(row, kind, ()) for row in headers):
             delimiter = _UNIT_SEPARATOR  # one id a line, whatever it holds
@@ -93,14 +93,22 @@ def _is_remark(line: str) -> bool:
     return not line.strip() or line.lstrip().startswith(("#", "% ", "%%")) or _is_decoration(line)
 
 
-def _pick_delimiter(lines: list[str], least_width: int) -> str:
+def _pick_delimiter(lines: list[str], kind: Kind) -> str:
     def agreement(delimiter: str) -> float:
-        widths = collections.Counter(len(_split(line, delimiter)) for line in lines)
-        count = max((count for width, count in widths.items() if width >= least_width), default=0)
-        return count / 2 if delimiter == " " else count  # spaces also occur inside ids and titles
+        widths = collections.Counter(len(_split(line, delimiter)) for line in unquoted)
+        count = max((count for width, count in widths.items() if width >= max(2, kind.required)), default=0)
+        if delimiter != " ":
+            return count
+        # Spaces also occur inside ids and titles, so they count in full only under their own header.
+        return (
+            count
+            if names_columns(_split(lines[0], " "), kind, ()) and not re.search("[\t;,|]", lines[0])
+            else count / 2
+        )
 
     if all(re.fullmatch(r" *\d+ +\d+([ \t]+[-+.\de]+)*\s*", line) for line in lines[len(lines) // 2 :]):
         return " "  # whatever the prose above has, and though KONECT puts tabs between later columns
+    unquoted = [re.sub(r'(?<!\S)"[^"]*"(?!\S)', "_", line) if '"' in line else line for line in lines]
     best = max(_DELIMITERS, key=agreement)
     return best if agreement(best) else max(_DELIMITERS, key=lines[0].count)
 

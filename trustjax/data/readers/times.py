@@ -11,6 +11,7 @@ import pyarrow as pa
 from trustjax.data.readers import values
 from trustjax.data.readers.cells import MISSING
 from trustjax.data.readers.values import Fail
+from trustjax.errors import require
 
 _YEAR_1990, _YEAR_2060 = 631_152_000, 2_840_140_800  # the span in which a number's size tells its unit
 _SPREADSHEET_1970, _DAY = 25_569, 86_400
@@ -50,6 +51,15 @@ def are_calendar_numbers(cells: Sequence[str], *, expected: bool) -> bool:
 def is_calendar(time: np.ndarray) -> bool:
     """Whether parsed times are seconds since 1970, and not periods."""
     return bool(np.nanmax(np.abs(time), initial=0) >= _SMALLEST_EPOCH)
+
+
+def check_same_clock(*columns: np.ndarray | None) -> None:
+    """Refuses dates in one source beside period numbers in another, since no moment could cut both."""
+    require(
+        len({is_calendar(time) for time in columns if time is not None and not np.isnan(time).all()}) <= 1,
+        "some times are dates and others are period numbers; write them alike, or name a file's columns without "
+        "its time, as in --trust_columns=1,2",
+    )
 
 
 def parse_times(column: pa.Array, time_format: str | None, fail: Fail) -> np.ndarray:

@@ -196,5 +196,5 @@ def test_tuning_and_the_final_fit_trace_the_loss_once(small):
         def loss(self):
             return counted
 
-    assert len(trustjax.fit(Counted(trials=5), small).trials) == 5
+    assert len(trustjax.fit(Counted(trials=5, trust_weight=0.3), small.without_times()).trials) == 5
     assert len(traces) == 1

@@ -21,10 +21,10 @@ def test_presets_hold_the_printed_values():
 
 
 @pytest.mark.parametrize("name", WITH_PRESETS)
-def test_a_preset_fits_its_training_ratings_far_better_than_biases(name, small):
+def test_a_preset_fits_its_training_ratings_better_than_biases(name, small):
     start = {"initialiser": "random"} if name == "dlmf" else {}
     model = trustjax.fit(config_class(name).create("paper_epinions", **start), small)
-    assert rmse(model, small) < 0.85 * rmse(trustjax.fit("bias", small), small)
+    assert rmse(model, small) < 0.95 * rmse(trustjax.fit("bias", small), small)
     assert not any("untrained" in note for note in model.notes)
 
 

@@ -167,7 +167,7 @@ def act(values: flags.FlagValues) -> None:
         for mark in marks:
             require_choice("mark", mark, ("given", *config_class(name).tasks))
     for key in assignments("hparams", values.hparams):
-        require_choice("owner in --hparams", key.partition(".")[0], [each.split(":")[0] for each in values.contenders])
+        require_choice("owner in --hparams", key.partition(".")[0], [*MODELS, *PEERS])
     rows = {}
     for contender in values.contenders:
         try:

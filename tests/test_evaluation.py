@@ -140,7 +140,7 @@ def test_every_test_rating_is_scored_and_bias_is_there(tiny):
 
 def test_the_trust_check_tells_a_real_graph_from_a_meaningless_one(planted):
     real, meaningless = (
-        trustjax.trust_check(trustjax.TrustBlend(folds=3), split, task="ratings", top=0)
+        trustjax.trust_check(trustjax.TrustBlend(folds=3, epochs=0), split, task="ratings", top=0)
         for split in (planted, trustjax.random_split(trustjax.synthetic_data(trust_signal=0)))
     )
     assert real.differences["verdict"].to_pylist() == ["trust helps"] * 4

@@ -11,7 +11,7 @@ from trustjax.evaluation.outcomes import Evaluation
 from trustjax.evaluation.protocol import Models, Splits, evaluate
 from trustjax.evaluation.text_tables import as_text_table
 
-_VERDICTS = {1: "trust helps", 0: "no clear difference", -1: "trust hurts"}
+_VERDICTS = {1: "beats only this control", 0: "no clear difference", -1: "trust hurts"}
 
 
 class TrustCheck(NamedTuple):
@@ -41,11 +41,13 @@ def trust_check(models: Models, splits: Splits, **options: Any) -> TrustCheck:
 
 
 def control_differences(evaluation: Evaluation) -> pa.Table:
-    """Each control's RMSE and NDCG less those with the real graph, and what that says."""
+    """Each control's RMSE and NDCG less those with the real graph, and a verdict. Trust helps if it beats both."""
     table = pa.concat_tables(
         evaluation.compare(label, list(own.values())) for label, own in evaluation.controls.items()
     )
     is_main = pc.field("score").isin(list(summary.main_scores(evaluation)))
     table = table.filter(is_main & (pc.field("view") != UNPOPULAR_ITEMS.name))
-    verdicts = [_VERDICTS[summary.lead(row)] for row in table.to_pylist()]
+    leads = [((row["baseline"], row["score"], row["view"]), summary.lead(row)) for row in table.to_pylist()]
+    unproven = {case for case, lead in leads if lead < 1}
+    verdicts = [_VERDICTS[lead] if case in unproven else "trust helps" for case, lead in leads]
     return table.append_column("verdict", pa.array(verdicts, pa.string()))

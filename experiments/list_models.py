@@ -16,6 +16,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -30,14 +31,14 @@ from trustjax.models.vectors import Vectors
 from trustjax.training.descent import advance
 from trustjax.training.run import Run
 
-# One set for every split, chosen on the `valid` parts. What is not named stays where its search would start.
-GIVEN: dict[str, dict[str, float]] = {
-    "ials": {"relative_penalty": 5, "alpha": 40},
-    "implicit": {"relative_penalty": 5, "alpha": 40},
-    "bpr": {"steps": 600},
-    "lightgcn": {"steps": 600},
+# One set for every split, from trials on the `valid` parts. What is not named stays where its search would start.
+GIVEN: dict[str, dict[str, Any]] = {
+    "ials": {"penalty": 400, "alpha": 120},
+    "implicit": {"penalty": 400, "alpha": 120},
+    "bpr": {"steps": 600, "penalty": 0.03},
+    "lightgcn": {"steps": 800, "learning_rate": 0.2},
     "diffnet": {"steps": 300},
-    "mhcn": {"steps": 300},
+    "mhcn": {"steps": 600},
 }
 MODELS = ("popular", "bpr", "ials", "ease", "lightgcn", "diffnet", "mhcn", "spectral", "trustblend")
 # Recall@20 and NDCG@20 by the folder's name, from third-party summaries of the papers: reported, not checked.
@@ -81,8 +82,8 @@ def print_table(folder: Path, train: trustjax.Dataset, labels: list[str], given:
 
     for label in labels:
         config, split = parsed(label, given), trustjax.given_split(train, tested)
-        options = {"top": 20, "list_users": None, "validation": valid if part == "test" else None}
-        found = trustjax.evaluate({label: config}, split, **options)
+        validation = valid if part == "test" else None
+        found = trustjax.evaluate({label: config}, split, top=20, list_users=None, validation=validation)
         row = next(row for row in found.table().to_pylist() if row["model"] == label)
         hparams = found.outcomes[label][0].hparams
         searched = [*(field.name for field in config.for_data(train).open_fields()), *({"steps"} & hparams.keys())]
@@ -117,7 +118,7 @@ def torch_steps(config: trustjax.LightGCN, data: trustjax.Dataset) -> Callable[[
     half, (users, items), size = normalised(data.matrix()), data.shape, config.sample_size(data)
     whole = sp.block_array([[None, half], [half.T, None]], format="csr")
     adjacency = torch.sparse_csr_tensor(*map(torch.tensor, (whole.indptr, whole.indices, whole.data)), whole.shape)
-    pairs = torch.tensor(np.int64([data.user, users + data.item]))
+    pairs = torch.tensor(np.array([data.user, users + data.item], np.int64))
     table = torch.nn.Parameter(0.02 * torch.randn(users + items, config.hparams["rank"]))
     optimiser = torch.optim.Adam([table], 0.03, fused=True)
 
@@ -133,7 +134,7 @@ def torch_steps(config: trustjax.LightGCN, data: trustjax.Dataset) -> Callable[[
             drawn = torch.cat([*pairs[:, torch.randint(len(data), (size,))], users + torch.randint(items, (size,))])
             user, positive, negative = (final / (config.layers + 1)).index_select(0, drawn).chunk(3)
             loss = torch.nn.functional.softplus((user * (negative - positive)).sum(1)).sum()
-            loss = loss + config.penalty / 2 * table.index_select(0, drawn).square().sum()
+            loss = loss + config.hparams["penalty"] / 2 * table.index_select(0, drawn).square().sum()
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()

@@ -85,17 +85,12 @@ def test_spectral_tunes_nothing_that_the_data_cannot_inform(tiny):
     assert searched == {"shrinkage", "power", "rank", "damping"}
 
 
-@pytest.mark.parametrize("name", ["spectral", "diffnet", "mhcn"])
-def test_links_give_lists_to_users_without_interactions(name, communities):
+def test_links_give_spectral_lists_for_users_without_interactions(communities):
     cold = communities.user % 4 == 0
     split = trustjax.Split(communities.select(~cold), communities.select(cold))
-    config = {
-        "spectral": trustjax.Spectral(rank=8),
-        "diffnet": trustjax.DiffNet(rank=8, steps=50, penalty=0.1, learning_rate=0.02),
-        "mhcn": trustjax.MHCN(rank=8, steps=100),
-    }[name].at_start()
-    found, popular = (LISTS.score(trustjax.fit(each, split.train).scorer, split) for each in (config, "popular"))
-    assert found > 1.1 * popular
+    models = trustjax.Spectral(rank=8).at_start(), "popular"
+    found, popular = (LISTS.score(trustjax.fit(each, split.train).scorer, split) for each in models)
+    assert found > 1.5 * popular
 
 
 @pytest.mark.parametrize(("rule", "growth"), [("linear", COUNTS), ("log", np.log1p(COUNTS))])

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from trustjax.data.arrays import rows_or_empty
 from trustjax.data.dataset import Dataset, Profiles
+from trustjax.errors import require
 from trustjax.models.config import Config
 from trustjax.models.hyperparameters import setting, tuned
 from trustjax.models.ranking import Lists, top_of_blocks
@@ -69,6 +70,7 @@ class EASE(Config):
             columns = data.matrix()[:, kept]
             ridge = self.hparams["penalty"] * sp.eye_array(len(kept), dtype=np.float32)
             inverse = positive_inverse((columns.T @ columns + ridge).toarray())
+            require(np.isfinite(inverse).all(), "ease's matrix is too near singular to invert; raise penalty")
             weights = np.divide(inverse, -inverse.diagonal(), order="C")
             np.fill_diagonal(weights, 0)
         return ItemWeights(kept, weights)

@@ -71,7 +71,7 @@ def contrast(params: Params, batch: Batch, user: Array) -> jax.Array:
     near = _spread(batch, own)
     other, far = own[:, rows[0]], _dot(near[:, rows[1]], jnp.eye(len(columns))[:, columns])
     margins = (own - other) * near, other * near - own * far, (near - far) * near.mean(axis=1, keepdims=True)
-    return sum(jnp.sum(jax.nn.softplus(-margin.sum(axis=-1))) for margin in margins)
+    return jnp.sum(jax.nn.softplus(-jnp.stack([margin.sum(axis=-1) for margin in margins])))
 
 
 def mhcn_loss(params: Params, batch: Batch, weights: Weights) -> jax.Array:

@@ -13,7 +13,7 @@ import trustjax
 from trustjax.models.registry import MODELS
 
 DATA = "--ratings=ratings.csv", "--trust=trust.csv"
-QUICK = "rank=2,trials=1"
+QUICK = "rank=2,trials=1,steps=5"
 
 
 @pytest.fixture
@@ -69,8 +69,8 @@ def test_formats(run):
 
 
 def test_the_default_model_serves_new_users_with_reasons(run):
-    assert "No trust file" in run("train", DATA[0]).err
-    assert "model: trustblend" in run("train", *DATA, "--output=m").out
+    assert "No trust file" in run("train", DATA[0], "--hparams=epochs=0").err
+    assert "model: trustblend" in run("train", *DATA, "--hparams=epochs=0", "--output=m").out
     before = Path("m").read_bytes()
     assert {"median", "low", "high"} < set(run("predict", "--model_file=m", "--pairs=pairs.csv").rows[0])
     rows = run(

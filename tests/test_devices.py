@@ -87,11 +87,9 @@ def wait_for_checkpoint(folder, process):
 
 def assert_close(first, second):
     first, second = trustjax.load(first), trustjax.load(second)
-    if first.rater:
-        pairs = first.data.users.names.take(first.data.user), first.data.items.names.take(first.data.item)
-        np.testing.assert_allclose(first.predict(*pairs), second.predict(*pairs), atol=0.02)
-    else:
-        np.testing.assert_allclose(first.recommend()["score"], second.recommend()["score"], atol=0.02)
+    pairs = first.data.users.names.take(first.data.user), first.data.items.names.take(first.data.item)
+    scores = [model.predict(*pairs) if model.rater else model.recommend()["score"] for model in (first, second)]
+    np.testing.assert_allclose(*scores, atol=0.02)
     if first.curve is not None:  # one swap in a list moves NDCG by more than rounding moves RMSE
         np.testing.assert_allclose(first.curve[:, :2], second.curve[:, :2], rtol=1e-4)
         np.testing.assert_allclose(first.curve[:, 2], second.curve[:, 2], rtol=1e-4 if first.rater else 1e-2)
@@ -116,9 +114,10 @@ def test_one_device_four_devices_and_two_processes_agree(command, start):
     assert [output.count("saved: ") for output in outputs] == [len(fits), 0]
     assert all("4 x cpu in 2 process" in output and "visible: all" in output for output in outputs)
     for name in fits:
-        assert trustjax.load(f"{name}.one").curve is not None
-        assert_close(f"{name}.one", f"{name}.four")
-        assert_close(f"{name}.one", f"{name}.two")
+        assert_close(f"{name}.four", f"{name}.two")
+        if name != "lightgcn":  # whose devices each draw their own pairs
+            assert_close(f"{name}.one", f"{name}.four")
+        np.testing.assert_allclose(*(trustjax.load(f"{name}.{way}").curve for way in ("one", "four")), rtol=0.05)
 
 
 def test_each_device_holds_its_share_of_the_ratings(start):

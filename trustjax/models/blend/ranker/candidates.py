@@ -6,6 +6,7 @@ They depend on the user alone, never on what a request asks for or leaves out.
 import numpy as np
 import scipy.sparse as sp
 
+from trustjax.data.arrays import pair_keys
 from trustjax.data.ids import UNKNOWN
 from trustjax.graph.rows import row_numbers
 from trustjax.models.blend.ranker.index import Index, Spectrum
@@ -45,10 +46,9 @@ def by_first_score(
 
 def holds(matrix: sp.csr_array, columns: np.ndarray) -> np.ndarray:
     """Whether each row of `matrix` has each entry in that row of `columns`. None has `UNKNOWN`."""
-    if not columns.size:
-        return np.zeros(columns.shape, bool)
-    rows = np.repeat(np.arange(len(columns)), columns.shape[1])
-    return (matrix[rows, columns.ravel()] != 0).reshape(columns.shape) & (columns != UNKNOWN)
+    keys = np.append(np.sort(pair_keys(row_numbers(matrix), matrix.indices)[matrix.data != 0]), np.iinfo(np.int64).max)
+    asked = pair_keys(np.arange(len(columns))[:, None], columns)
+    return keys[np.searchsorted(keys, asked)] == asked
 
 
 def _by_filter(spectrum: Spectrum, vectors: np.ndarray, barred: sp.csr_array, count: int) -> np.ndarray:

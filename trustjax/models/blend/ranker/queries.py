@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import entries_of_rows, pair_matrix, rows_or_empty
+from trustjax.data.arrays import entries_of_rows, pair_matrix, rows_or_empty, sorted_matrix
 from trustjax.data.dataset import Dataset, Profiles
 from trustjax.data.ids import UNKNOWN
 from trustjax.graph.rows import row_numbers
@@ -81,7 +81,7 @@ def make_queries(index: Index, profiles: Profiles) -> Queries:
     if index.settings.half_lives:
         features |= {"user_idle": np.log(idle + 0.005), "user_age": mean(age)}
     return Queries(
-        pairs.seen + _private_items(index, pairs, links),
+        _barred(index, pairs, links),
         _neighbours(index, profiles, own, preference, latest),
         _history(pairs, age, np.stack([np.ones(len(pairs)), preference, latest], axis=1), index.settings.history),
         index.spectrum and index.spectrum.filter.project(profiles.rows, own, links),
@@ -93,9 +93,9 @@ def _neighbours(
     index: Index, profiles: Profiles, own: sp.csr_array, preference: np.ndarray, latest: np.ndarray
 ) -> dict[str, Neighbours]:
     """Users who share items, those at the other end of a link, and those two links away."""
-    settings, data, queries = index.settings, index.data, np.arange(len(profiles.rows))
-    itself = pair_matrix(queries, profiles.rows, profiles.trustees.shape)
-    others = Choice.of(index.user_weight, barred=itself + profiles.distrusted.astype(bool))
+    settings, data, known = index.settings, index.data, profiles.rows != UNKNOWN
+    itself = sorted_matrix(np.ones(known.sum(), np.float32), known, profiles.rows[known], len(data.users))
+    others = Choice.of(index.user_weight, barred=itself + profiles.distrusted)
 
     def weighed(users: np.ndarray, first_smoothing: float, **sums: np.ndarray) -> Neighbours:
         weight = index.user_weight[users].astype(np.float32)
@@ -150,10 +150,10 @@ def _history(pairs: Dataset, age: np.ndarray, weights: np.ndarray, most: int) ->
     return History(items, table)
 
 
-def _private_items(index: Index, pairs: Dataset, links: sp.csr_array) -> sp.csr_array:
-    """For a user whose only signal is one person, the items that nobody but that person has.
+def _barred(index: Index, pairs: Dataset, links: sp.csr_array) -> sp.csr_array:
+    """What a user has seen; and if their only signal is one person, the items that nobody but that person has.
 
-    Showing one would tell the user what that person did. Items that nobody shares and people without items are no
+    Showing such an item would tell the user what that person did. Items that nobody shares and people without items are no
     signal, or adding one would be a way around this.
     """
     data, rows = index.data, row_numbers(links)
@@ -161,8 +161,9 @@ def _private_items(index: Index, pairs: Dataset, links: sp.csr_array) -> sp.csr_
     people = np.bincount(rows[informative], minlength=links.shape[0])
     shared = np.bincount(pairs.user[data.item_counts[pairs.item] > 1], minlength=len(people))
     alone = informative & ((people == 1) & (shared == 0))[rows]
+    if not alone.any():
+        return pairs.seen
     edges, counts = entries_of_rows(index.items_of.starts, links.indices[alone])
     items = index.items_of.ends[edges]
-    return pair_matrix(
-        np.repeat(rows[alone], counts), np.where(data.item_counts[items] == 1, items, UNKNOWN), pairs.shape
-    )
+    private = np.where(data.item_counts[items] == 1, items, UNKNOWN)
+    return pairs.seen + pair_matrix(np.repeat(rows[alone], counts), private, pairs.shape)

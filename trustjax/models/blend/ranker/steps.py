@@ -6,7 +6,7 @@ in small hash tables, so a call allocates nothing of the graph's size and shares
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,6 +15,7 @@ from trustjax.data.ids import UNKNOWN
 from trustjax.graph.rows import indices, keep_best, kernel
 
 _EMPTY = np.zeros(0)
+_FREE = 2**32 - 1  # a slot of a hash table
 _LONGEST_ROW = 1024  # edges taken from one node; a longer row is a hub's, and says little about any one neighbour
 
 
@@ -108,20 +109,16 @@ def _step(graph: Edges, frontier: Frontier, choice: Choice, budget: int, chosen:
         barred = choice.barred.ends[choice.barred.starts[query] : choice.barred.starts[query + 1]]
         strides, edges = _strides(graph, sources, budget)
         most = min(edges + len(barred) + len(choice.seeds), len(choice.scale))
-        table, nodes, sums = _table(2 * most), np.empty(most, np.int32), np.zeros((most, len(kinds)), np.float32)
-        first_free = _enter(table, nodes, 0, barred)
-        count = _enter(table, nodes, first_free, choice.seeds)
+        table, nodes, sums = _table(2 * most), np.empty(most + 1, np.int32), np.zeros((most, len(kinds)), np.float32)
+        first_free = _enter_all(table, nodes, np.uint32(0), barred)
+        count = _enter_all(table, nodes, first_free, choice.seeds)
         for at, source in enumerate(sources):
-            if source == UNKNOWN:
-                continue
-            stride = strides[at]
-            for edge in range(starts[source] + source % stride, starts[source + 1], stride):
-                slot = _slot(table, nodes, ends[edge])
-                if table[slot] < 0:
-                    table[slot], nodes[count] = count, ends[edge]
-                    count += 1
+            stride = np.float32(strides[at])
+            for edge in _edges(starts, source, strides[at]):
+                slot, place = _find(table, nodes, count, ends[edge])
+                table[slot], count = place, np.uint32(count + (place == count))
                 for column in range(len(kinds)):
-                    sums[table[slot], column] += np.float32(stride) * weights[at, column] * values[edge, kinds[column]]
+                    sums[place, column] += stride * weights[at, column] * values[edge, np.uint32(kinds[column])]
 
         scores = np.zeros(count)
         for place in range(first_free, count):
@@ -137,25 +134,24 @@ def _step(graph: Edges, frontier: Frontier, choice: Choice, budget: int, chosen:
 @kernel
 def _sums_at(graph: Edges, frontier: Frontier, targets: np.ndarray, budget: int, sums: np.ndarray) -> None:
     (starts, ends, values), kinds = graph, frontier.kinds
-    table = _table(16 * targets.shape[1])  # most edges miss, and a miss in a nearly empty table takes one look
-    for query, nodes in enumerate(targets):
+    width = np.uint32(targets.shape[1])
+    table, nodes = _table(16 * width), np.empty(width + 1, np.int32)  # most edges miss, which is cheap in a wide table
+    for query in range(len(targets)):
         span = slice(frontier.starts[query], frontier.starts[query + 1])
         sources, weights = frontier.nodes[span], frontier.weights[span]
         strides, edges = _strides(graph, sources, budget)
         if not edges:
             continue
-        table[:] = -1
-        for place, node in enumerate(nodes):
-            table[_slot(table, nodes, node)] = place
+        table[:] = _FREE
+        for place, node in enumerate(targets[query]):
+            table[_find(table, nodes, np.uint32(place), node)[0]] = place
         for at, source in enumerate(sources):
-            if source == UNKNOWN:
-                continue
-            stride = strides[at]
-            for edge in range(starts[source] + source % stride, starts[source + 1], stride):
-                place = table[_slot(table, nodes, ends[edge])]
-                if place >= 0:
-                    for column, kind in enumerate(kinds):
-                        sums[column, query, place] += np.float32(stride) * weights[at, column] * values[edge, kind]
+            stride = np.float32(strides[at])
+            for edge in _edges(starts, source, strides[at]):
+                found = _find(table, nodes, width, ends[edge])[1]
+                if found < width:
+                    for column in range(len(kinds)):
+                        sums[column, query, found] += stride * weights[at, column] * values[edge, kinds[column]]
 
 
 @kernel
@@ -191,29 +187,39 @@ def _strides(graph: Edges, sources: np.ndarray, budget: int) -> tuple[np.ndarray
 
 
 @kernel
+def _edges(starts: np.ndarray, source: int, stride: int) -> range:
+    """Each source samples from another offset. Unsigned indices spare Numba a test for negative ones."""
+    first, last = (0, 0) if source == UNKNOWN else (starts[source] + source % stride, starts[source + 1])
+    return range(np.uint64(first), np.uint64(last), np.uint64(stride))
+
+
+@kernel
 def _table(least: int) -> np.ndarray:
-    """An empty hash table, whose size is a power of two. A slot holds a place in an array of nodes, or -1."""
+    """An empty hash table, whose size is a power of two. A slot holds a place in an array of nodes."""
     size = 2
     while size <= least:
         size *= 2
-    return np.full(size, -1, np.int32)
+    return np.full(size, _FREE, np.uint32)
 
 
 @kernel
-def _slot(table: np.ndarray, nodes: np.ndarray, node: int) -> int:
-    """The slot that holds `node`, or else the free one where it belongs. The hash is Knuth's multiplicative one."""
-    slot = (np.uint64(np.uint32(node * 2654435761)) * np.uint64(len(table))) >> np.uint64(32)
-    while table[slot] >= 0 and nodes[table[slot]] != node:
+def _find(table: np.ndarray, nodes: np.ndarray, count: Any, node: int) -> tuple[Any, Any]:
+    """The slot for `node`, and its place among the first `count` nodes, or `count` if it is new.
+
+    The node is written at `count` and a free slot leads there, so the only branch is for a collision. The hash is
+    Knuth's multiplicative one.
+    """
+    nodes[count] = node
+    slot = np.uint64(np.uint32(node * 2654435761)) * np.uint64(len(table)) >> np.uint64(32)
+    while nodes[min(table[slot], count)] != node:
         slot = (slot + np.uint64(1)) & np.uint64(len(table) - 1)
-    return slot
+    return slot, min(table[slot], count)
 
 
 @kernel
-def _enter(table: np.ndarray, nodes: np.ndarray, count: int, new: np.ndarray) -> int:
+def _enter_all(table: np.ndarray, nodes: np.ndarray, count: Any, new: np.ndarray) -> Any:
     """Adds those of `new` that the table lacks to its `count` nodes, and returns their number then."""
     for node in new:
-        slot = _slot(table, nodes, node)
-        if table[slot] < 0:
-            table[slot], nodes[count] = count, node
-            count += 1
+        slot, place = _find(table, nodes, count, node)
+        table[slot], count = place, np.uint32(count + (place == count))
     return count

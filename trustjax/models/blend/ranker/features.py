@@ -8,33 +8,21 @@ from trustjax.models.blend.ranker.queries import History, Queries
 from trustjax.models.blend.ranker.steps import Frontier, sums_at
 
 ABSENT = np.float32(-1e4)  # the logit of padding
+_IN_CACHE = 4  # users whose candidates' vectors are gathered at once
 _TINY = np.float32(1e-4)  # added to a total weight that may be 0
 
-# For each group of neighbours, its features: the share of one of its weights that has the item, with each neighbour
-# counted once, by their preference for the item, or by how lately they took it up.
+# Each is the share of a group of neighbours that has the item: the group, which of its weights, and whether a
+# neighbour counts once, by their preference for the item, or by how lately they took it up.
 WALKS = {
-    "alike": {
-        "alike": ("alike", PLAIN),
-        "closest": ("closest", PLAIN),
-        "rare": ("rare", PLAIN),
-        "liked": ("liked", PLAIN),
-        "alike_preference": ("alike", PREFERENCE),
-        "agreeing_preference": ("agreeing", PREFERENCE),
-        "latest": ("latest", PLAIN),
-        "alike_recency": ("alike", RECENCY),
-    },
-    "trustees": {
-        "trustees": ("trustees", PLAIN),
-        "trustees_preference": ("trustees", PREFERENCE),
-        "trustees_recency": ("trustees", RECENCY),
-    },
-    "trusters": {"trusters": ("trusters", PLAIN)},
-    "nearby": {
-        "nearby": ("nearby", PLAIN),
-        "nearby_preference": ("nearby", PREFERENCE),
-        "nearby_recency": ("nearby", RECENCY),
-    },
-    "distrusted": {"distrusted": ("distrusted", PLAIN), "distrusted_preference": ("distrusted", PREFERENCE)},
+    "alike": ("alike", "alike", PLAIN),
+    "closest": ("alike", "closest", PLAIN),
+    "rare": ("alike", "rare", PLAIN),
+    "liked": ("alike", "liked", PLAIN),
+    "latest": ("alike", "latest", PLAIN),
+    "agreeing_preference": ("alike", "agreeing", PREFERENCE),
+    **{group: (group, group, PLAIN) for group in ("trustees", "trusters", "nearby", "distrusted")},
+    **{f"{group}_preference": (group, group, PREFERENCE) for group in ("alike", "trustees", "nearby", "distrusted")},
+    **{f"{group}_recency": (group, group, RECENCY) for group in ("alike", "trustees", "nearby")},
 }
 
 
@@ -43,9 +31,7 @@ def describe(index: Index, queries: Queries, items: np.ndarray) -> tuple[dict[st
     features, reach = _of_walks(index, queries, items)
     features |= queries.features | {name: values[items] for name, values in index.item_features.items()}
     if index.spectrum and queries.vectors is not None:
-        vectors = index.spectrum.filter.item.take(items, axis=0)
-        features |= _of_filter(index.spectrum, queries.vectors, items, vectors)
-        features |= _of_history(index, index.spectrum, queries.history, items, vectors)
+        features |= _of_vectors(index, index.spectrum, queries.vectors, queries.history, items)
     return features, np.where(items == UNKNOWN, ABSENT, np.log(index.first_score(items, reach), dtype=np.float32))
 
 
@@ -53,14 +39,10 @@ def _of_walks(index: Index, queries: Queries, items: np.ndarray) -> tuple[dict[s
     """The features in `WALKS` and each weight's total; and how strongly the first score's walks reach each item."""
     features, reach = {}, np.zeros(items.shape, np.float32)
     for group, (users, weights, first) in queries.neighbours.items():
-        walks = {
-            name: (weight, kind)
-            for name, (weight, kind) in WALKS[group].items()
-            if index.settings.half_lives or (kind != RECENCY and weight != "latest")
-        }
-        carried, kinds = zip(*((weights[weight], kind) for weight, kind in walks.values()), strict=True)
+        walks = {name: WALKS[name][1:] for name in index.settings.walks if WALKS[name][0] == group}
+        carried, kinds = [weights[weight] for weight, _ in walks.values()], [kind for _, kind in walks.values()]
         frontier = Frontier.of(users, first, *carried, kinds=[PLAIN, *kinds])
-        reached, *signals = sums_at(index.items_of, frontier, items, index.settings.budget)
+        reached, *signals = sums_at(index.items_of, frontier, items, 4 * index.settings.budget)
         reach += reached
         for (name, (weight, _)), signal in zip(walks.items(), signals, strict=True):
             total = abs(weights[weight]).sum(axis=1, keepdims=True) + _TINY
@@ -68,26 +50,29 @@ def _of_walks(index: Index, queries: Queries, items: np.ndarray) -> tuple[dict[s
     return features, reach
 
 
-def _of_filter(spectrum: Spectrum, users: np.ndarray, items: np.ndarray, vectors: np.ndarray) -> dict[str, np.ndarray]:
-    """The filter's score, for a user's vector of length 1, and the cosine, over each run of leading components."""
+def _of_vectors(
+    index: Index, spectrum: Spectrum, users: np.ndarray, history: History, items: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The filter's score and cosine over each band, for a user's vector of length 1; and the features of history."""
+    table, bands, norms = spectrum.filter.item, len(spectrum.bands), spectrum.norms[items].mT
     banded = users[:, None] * spectrum.masks
     lengths = np.linalg.norm(banded, axis=2, keepdims=True) + np.float32(1e-6)
-    scores = banded / lengths @ vectors.mT
-    cosines, scores = scores / spectrum.norms[items].mT, np.arcsinh(100 * scores)
-    features = {"filter_length": np.log(lengths[:, -1] + np.float32(1e-3))}
-    for at, band in enumerate(spectrum.bands):
-        features[f"filter_score_{band}"], features[f"filter_cosine_{band}"] = scores[:, at], cosines[:, at]
+    dots = np.empty((len(items), bands + history.items.shape[1], items.shape[1]), np.float32)
+    for start in range(0, len(items), _IN_CACHE):
+        some = slice(start, start + _IN_CACHE)
+        vectors = np.concatenate([banded[some], table.take(history.items[some], axis=0)], axis=1)
+        np.matmul(vectors, table.take(items[some], axis=0).mT, out=dots[some])
+    scores, own = dots[:, :bands] / lengths, dots[:, bands:]
+    own *= (history.weights[:, PLAIN] / spectrum.norms[history.items, -1])[..., None]
+    own /= norms[:, -1:]
+    features = _of_history(index, history, own) | {"filter_length": np.log(lengths[:, -1] + np.float32(1e-3))}
+    for kind, values in ("score", np.arcsinh(100 * scores)), ("cosine", scores / norms):
+        features |= {f"filter_{kind}_{band}": values[:, at] for at, band in enumerate(spectrum.bands)}
     return features
 
 
-def _of_history(
-    index: Index, spectrum: Spectrum, history: History, items: np.ndarray, vectors: np.ndarray
-) -> dict[str, np.ndarray]:
-    """How like the user's own items each item is, one by one. A sum of their vectors would blur separate interests."""
-    own = spectrum.filter.item.take(history.items, axis=0)
-    own *= (history.weights[:, PLAIN] / spectrum.norms[history.items, -1])[..., None]
-    cosines = own @ vectors.mT
-    cosines /= spectrum.norms[items, -1][:, None]
+def _of_history(index: Index, history: History, cosines: np.ndarray) -> dict[str, np.ndarray]:
+    """From [queries, own items, items] cosines. The user's vector is one sum, which blurs separate interests."""
     squares = np.maximum(cosines, 0, out=cosines) ** 2
     totals = history.weights.sum(axis=2, keepdims=True) + _TINY
     plain, preference, latest = (history.weights @ squares**2).swapaxes(0, 1)

@@ -17,7 +17,7 @@ from trustjax.models.blend.ranker.index import Index
 from trustjax.models.blend.ranker.queries import make_queries
 from trustjax.models.ranking import Lists, best_first, join
 
-USERS_AT_ONCE = 64  # their candidates' vectors then fit in a processor's cache
+USERS_AT_ONCE = 64  # enough to make NumPy's cost per call small
 LEAST_OF_CANDIDATES = 1e-9  # candidates score above this, and all other items below
 
 

@@ -34,6 +34,7 @@ _INPUTS: list[dict[str, float]] = [
 ]
 # Format 1's constants. It kept 200 users alike, but also counted what those in its other groups shared.
 _SETTINGS = Settings(
+    walks=("alike", "closest", "rare", "trustees", "trusters", "nearby", "alike_preference", "trustees_preference"),
     candidates=100,
     from_chart=1,
     alike=400,

@@ -126,15 +126,18 @@ def _neighbours(
         index.links_of, through_links, others._replace(scale=index.nearby_weight), settings.linked, settings.budget
     )
     for_alike, for_trustees, for_nearby = settings.smoothing
-    return {
+    groups = {
         "alike": weighed(
             users, for_alike, alike=alike, liked=liked, closest=closest, rare=rare, latest=latest, agreeing=agreeing
         ),
         "trustees": direct("trustees", profiles.trustees, others, for_trustees),
-        "trusters": direct("trusters", profiles.trusters, others),
         "nearby": weighed(nearby, for_nearby, nearby=paths * index.link_weight[nearby].astype(np.float32)),
-        "distrusted": direct("distrusted", profiles.distrusted, Choice.of(index.user_weight, barred=itself)),
     }
+    if "trusters" in settings.walks:
+        groups["trusters"] = direct("trusters", profiles.trusters, others)
+    if "distrusted" in settings.walks:
+        groups["distrusted"] = direct("distrusted", profiles.distrusted, Choice.of(index.user_weight, barred=itself))
+    return groups
 
 
 def _history(pairs: Dataset, age: np.ndarray, weights: np.ndarray, most: int) -> History:

@@ -11,6 +11,7 @@ from trustjax.data.dataset import Dataset, Profiles
 from trustjax.errors import InputError
 from trustjax.graph.spectral import SpectralFilter
 from trustjax.models.blend.networks import Network
+from trustjax.models.blend.ranker.features import WALKS
 from trustjax.models.blend.ranker.index import Index
 from trustjax.models.blend.ranker.lists import make_lists
 from trustjax.models.blend.ranker.queries import some_profiles
@@ -30,8 +31,8 @@ class Ranker:
     network: Network
 
     def __post_init__(self) -> None:
-        if len(self.network.layers[-1].bias) != 1:
-            raise ValueError("the ranker's network must have one output")
+        if len(self.network.layers[-1].bias) != 1 or not WALKS.keys() >= set(self.settings.walks):
+            raise ValueError("the ranker's network must have one output, and its walks must be known")
 
     def index(self, data: Dataset) -> Index:
         """Built on first use."""

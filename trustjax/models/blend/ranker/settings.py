@@ -10,11 +10,13 @@ class Settings:
     The defaults were chosen on validation parts of the data in `experiments/ranker.py`.
 
     Attributes:
+        walks: Which of `features.WALKS` are computed. The data decides which can say anything.
         candidates: The items that the network scores for a user.
         from_filter, from_chart: How many of them the spectral filter and the general list propose. Walks do the rest.
         searched: The filter's candidates come from this many items, those with the longest vectors.
         alike, linked: The neighbours kept among users who share items, and in each group found through links.
-        budget: The most edges that one step of a walk crosses.
+        budget: The most edges that a step crosses to choose neighbours or candidates. For a feature it may cross
+            four times as many.
         hub_power: A walk through an item or a user with n edges carries (n + 1) to the minus this power.
         damping: What is added to a neighbour's number of items or links before dividing by its root.
         dislike: What a walk through a disliked item carries, where a liked one carries 1.
@@ -27,13 +29,14 @@ class Settings:
         recent: The half-life of an event as a sign of present interest, as a share of all pairs.
     """
 
+    walks: tuple[str, ...] = ("alike", "closest", "rare", "trustees", "trusters", "nearby")
     candidates: int = 128
     from_filter: int = 64
     from_chart: int = 8
     searched: int = 4096
     alike: int = 200
-    linked: int = 100
-    budget: int = 20_000
+    linked: int = 64
+    budget: int = 10_000
     hub_power: float = 0.7
     damping: float = 5.0
     dislike: float = 0.25

@@ -13,7 +13,8 @@ from trustjax.data.splits import Split
 from trustjax.graph.spectral import SpectralFilter, spectral_filter
 from trustjax.models.blend.networks import Network
 from trustjax.models.blend.ranker.examples import Targets, hold_outs, marked_lists
-from trustjax.models.blend.ranker.index import Index
+from trustjax.models.blend.ranker.features import WALKS
+from trustjax.models.blend.ranker.index import PREFERENCE, RECENCY, Index
 from trustjax.models.blend.ranker.scorer import Ranker
 from trustjax.models.blend.ranker.settings import Settings
 from trustjax.models.blend.training import Examples, concatenate, learn_network
@@ -52,8 +53,22 @@ def learn_ranker(data: Dataset, run: Run, *, epochs: int) -> tuple[Ranker, dict[
 
 
 def settings_for(data: Dataset) -> Settings:
-    """With times, popularity decays, and what is current gets more of the candidates."""
-    return Settings(half_lives=_HALF_LIVES, from_chart=32, from_filter=32) if data.timed else Settings()
+    """The walks that can say something on this data. With times, what is current gets more of the candidates."""
+    graded = data.has_ratings or np.ptp(data.count) > 0
+    has: dict[object, Any] = {
+        "trustees": data.graph.nnz,
+        "nearby": data.graph.nnz,
+        "trusters": (data.graph != data.trusters).nnz,
+        "distrusted": data.distrust.nnz,
+        "liked": data.has_ratings,
+        "latest": data.timed,
+        PREFERENCE: graded,
+        RECENCY: data.timed,
+    }
+    settings = Settings(tuple(name for name, parts in WALKS.items() if all(has.get(part, True) for part in parts)))
+    if not data.timed:
+        return settings
+    return dataclasses.replace(settings, half_lives=_HALF_LIVES, from_chart=32, from_filter=32)
 
 
 def learn_filter(data: Dataset, whole: Dataset, seed: int) -> SpectralFilter:

@@ -156,8 +156,8 @@ def _history(pairs: Dataset, age: np.ndarray, weights: np.ndarray, most: int) ->
 def _barred(index: Index, pairs: Dataset, links: sp.csr_array) -> sp.csr_array:
     """What a user has seen; and if their only signal is one person, the items that nobody but that person has.
 
-    Showing such an item would tell the user what that person did. Items that nobody shares and people without items are no
-    signal, or adding one would be a way around this.
+    Showing such an item would tell the user what that person did. Items that nobody shares and people without items
+    are no signal, or adding one would be a way around this.
     """
     data, rows = index.data, row_numbers(links)
     informative = data.user_counts[links.indices] > 0

@@ -39,7 +39,7 @@ class Settings:
     budget: int = 10_000
     hub_power: float = 0.7
     damping: float = 5.0
-    dislike: float = 0.25
+    dislike: float = 0.02
     smoothing: tuple[float, ...] = (0.01, 1.0, 0.01)
     popularity: float = 1e-3
     bands: tuple[int, ...] = (8, 24, 56, 120)

@@ -35,7 +35,7 @@ class Lessons(NamedTuple):
 
     training: list[Examples]
     validation: list[Examples]
-    validation_users: int
+    users: int
 
 
 def learn_ranker(data: Dataset, run: Run, *, epochs: int) -> tuple[Ranker, dict[str, float]]:
@@ -111,7 +111,7 @@ def learn_order(lessons: Lessons, epochs: int, run: Run) -> tuple[Network, dict[
     """The network, and its NDCG on the validation lists."""
     network, lists = Network.zero(1), _lists(lessons.training)
     if not lessons.validation:
-        return network, {"ndcg": 0.0} if lessons.validation_users else {}
+        return network, {"ndcg": 0.0} if lessons.users else {}
     validation = concatenate(lessons.validation)
     if lists >= _FEWEST_LISTS:
         network = learn_network(
@@ -127,7 +127,7 @@ def learn_order(lessons: Lessons, epochs: int, run: Run) -> tuple[Network, dict[
     order = np.argsort(-(validation.logits + network(validation.features))[..., 0], axis=1)
     liked, totals = validation.targets
     ndcg = list_scores(order, sp.csr_array(liked), totals.astype(int), VALIDATION_TOP)["ndcg"]
-    return network, {"ndcg": float(ndcg.sum() / lessons.validation_users)}
+    return network, {"ndcg": float(ndcg.sum() / lessons.users)}
 
 
 def listwise_loss(logits: jax.Array, targets: Targets, _: Any) -> jax.Array:

@@ -115,6 +115,7 @@ def test_walk_features_and_the_first_score_equal_dense_products():
         each.toarray().astype(float) for each in (data.matrix(), data.matrix(data.liked), data.graph, data.distrust)
     )
     preference = data.matrix((data.rating - data.rating.mean()) / data.rating.std()).toarray()
+    interest = data.matrix(np.array([0, 0, 0, 2 / 3, 1, 1])[data.rating.astype(int)]).toarray()
     weight, through = (has.sum(1) + 5) ** -0.5, (has.sum(0) + 1) ** -0.7
     others, trusters, ties = (
         (1 - np.eye(users)) * (distrust == 0) * weight,
@@ -122,8 +123,8 @@ def test_walk_features_and_the_first_score_equal_dense_products():
         trust + trust.T > 0,
     )
     groups = {
-        "alike": has * through @ has.T * others,
-        "liked": (0.02 * has + 0.98 * liked) * through @ has.T * others,
+        "alike": interest * through @ has.T * others,
+        "disliked": (has - interest) * through @ has.T * others,
         "agreeing": preference * through @ preference.T * others,
         "trustees": trust * others,
         "trusters": trusters * others,
@@ -136,14 +137,8 @@ def test_walk_features_and_the_first_score_equal_dense_products():
         assert found.keys() & features.keys()
         for feature in found.keys() & features.keys():
             np.testing.assert_allclose(features[feature], np.arcsinh(100 * shares @ found[feature]), atol=1e-3)
-    walked = sum(
-        groups[carried] / (groups[total].sum(axis=1, keepdims=True) + smoothing)
-        for carried, total, smoothing in (
-            ("liked", "alike", 0.01),
-            ("trustees", "trustees", 1),
-            ("nearby",) * 2 + (0.01,),
-        )
-    )
+    smoothing = {"alike": 0.01, "trustees": 1, "nearby": 0.01}
+    walked = sum(groups[name] / (groups[name].sum(axis=1, keepdims=True) + smoothing[name]) for name in smoothing)
     first = walked @ has * (liked.sum(0) + 0.5) / (has.sum(0) + 1) + 1e-3 * (1 + np.log1p(liked.sum(0)))
     np.testing.assert_allclose(logits, np.log(first), atol=1e-4)
 
@@ -161,8 +156,12 @@ def test_features_of_vectors_equal_their_formulas(model):
         cosines = theirs @ own / np.linalg.norm(own) / np.linalg.norm(theirs, axis=1)
         np.testing.assert_allclose(features["filter_cosine_24"][row], cosines, atol=1e-3)
         cosines = np.maximum(unit[data.item[data.user == user]] @ unit[items[row]].T, 0)
-        np.testing.assert_allclose(features["history_nearest"][row], cosines.max(axis=0), atol=1e-3)
-        np.testing.assert_allclose(features["history_near"][row], np.mean(cosines**4, axis=0) ** 0.25, atol=1e-3)
+        interest = np.array([0, 0, 0, 2 / 3, 1, 1])[data.rating[data.user == user].astype(int)]
+        np.testing.assert_allclose(features["history_nearest"][row], (cosines.T * interest).max(axis=1), atol=1e-3)
+        for name, weights in ("history_near", interest), ("history_disliked", 1 - interest):
+            np.testing.assert_allclose(
+                features[name][row], (weights @ cosines**4 / (weights.sum() + 1e-4)) ** 0.25, atol=1e-3
+            )
 
 
 def test_the_listwise_loss_has_its_worked_value():
@@ -188,10 +187,9 @@ def test_sampled_lists_stand_for_whole_ones(model, split):
     assert np.exp(sampled.logits).sum() == pytest.approx(np.exp(whole.logits).sum(), rel=0.03)
 
 
-def test_validation_data_is_scored_and_not_trained_on(split, monkeypatch):
+def test_validation_data_is_scored_and_not_trained_on(model, split, monkeypatch):
     monkeypatch.setattr(training, "_ENOUGH_LISTS", 1)
-    data = split.train
-    given = data, training.settings_for(data), training.learn_filter(data, data, 0)
+    given = model.data, model.ranker.settings, model.ranker.filter
     one, other = (
         training.gather_lessons(*given, Run(validation=split.test.select(split.test.user % 2 == half)))
         for half in (0, 1)

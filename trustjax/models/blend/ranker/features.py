@@ -17,7 +17,7 @@ WALKS = {
     "alike": ("alike", "alike", PLAIN),
     "closest": ("alike", "closest", PLAIN),
     "rare": ("alike", "rare", PLAIN),
-    "liked": ("alike", "liked", PLAIN),
+    "disliked": ("alike", "disliked", PLAIN),
     "latest": ("alike", "latest", PLAIN),
     "agreeing_preference": ("alike", "agreeing", PREFERENCE),
     **{group: (group, group, PLAIN) for group in ("trustees", "trusters", "nearby", "distrusted")},
@@ -63,7 +63,7 @@ def _of_vectors(
         vectors = np.concatenate([banded[some], table.take(history.items[some], axis=0)], axis=1)
         np.matmul(vectors, table.take(items[some], axis=0).mT, out=dots[some])
     scores, own = dots[:, :bands] / lengths, dots[:, bands:]
-    own *= (history.weights[:, PLAIN] / spectrum.norms[history.items, -1])[..., None]
+    own /= spectrum.norms[history.items, -1:]
     own /= norms[:, -1:]
     features = _of_history(index, history, own) | {"filter_length": np.log(lengths[:, -1] + np.float32(1e-3))}
     for kind, values in ("score", np.arcsinh(100 * scores)), ("cosine", scores / norms):
@@ -74,14 +74,14 @@ def _of_vectors(
 def _of_history(index: Index, history: History, cosines: np.ndarray) -> dict[str, np.ndarray]:
     """From [queries, own items, items] cosines. The user's vector is one sum, which blurs separate interests."""
     squares = np.maximum(cosines, 0, out=cosines) ** 2
-    totals = history.weights.sum(axis=2, keepdims=True) + _TINY
-    plain, preference, latest = (history.weights @ squares**2).swapaxes(0, 1)
+    sums, totals = history.weights @ squares**2, abs(history.weights).sum(axis=2, keepdims=True) + _TINY
+    near, disliked, _, latest = np.sqrt(np.sqrt(abs(sums) / totals)).swapaxes(0, 1)
+    cosines *= history.weights[:, 0, :, None]
     features = {
         "history_nearest": cosines.max(axis=1),
-        "history_near": np.sqrt(np.sqrt(plain / totals[:, PLAIN])),
-        "history_all": np.sqrt(squares.sum(axis=1) / totals[:, PLAIN]),
-        "history_preference": preference / (plain + np.float32(1e-3)),
+        "history_near": near,
+        "history_all": np.sqrt((history.weights[:, :1] @ squares)[:, 0] / totals[:, 0]),
+        "history_disliked": disliked,
+        "history_preference": sums[:, 2] / (sums[:, 0] + sums[:, 1] + np.float32(1e-3)),
     }
-    if index.settings.half_lives:
-        features["history_latest"] = np.sqrt(np.sqrt(latest / totals[:, RECENCY]))
-    return features
+    return features | ({"history_latest": latest} if index.settings.half_lives else {})

@@ -19,6 +19,18 @@ _CLOCK_TICKS = 4096  # a sixteenth of the shortest half-life each
 _FEWEST_DECAYING = 100  # pairs in a half-life; a chart of fewer would be noise
 
 
+def interest(pairs: Dataset, data: Dataset, settings: Settings) -> np.ndarray:
+    """How much each pair counts as a sign of interest, from 0 to 1, on the scale of `data`.
+
+    Dislikes have features of their own. If they fed the others too, someone with nothing but dislikes would look
+    like a fan, unless training happened to meet many such people.
+    """
+    if not data.has_ratings or data.scale[0] == data.scale[1]:
+        return np.ones(len(pairs), np.float32)
+    height = (pairs.rating - data.scale[0]) / np.ptp(data.scale)
+    return np.nan_to_num(np.interp(height, settings.interest, (0, 1)), nan=1).astype(np.float32)
+
+
 class Index:
     """The graphs that walks move on, and what is known of each user and item.
 

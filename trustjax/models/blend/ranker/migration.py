@@ -42,7 +42,7 @@ _SETTINGS = Settings(
     budget=40_000,
     hub_power=0.7,
     damping=5.0,
-    dislike=1.0,
+    interest=(-2.0, -1.0),  # every rating counted in full
     smoothing=(1e-4, 1e-4, 1e-4),
     popularity=1e-3,
 )

@@ -9,7 +9,7 @@ from trustjax.data.arrays import entries_of_rows, pair_matrix, rows_or_empty, so
 from trustjax.data.dataset import Dataset, Profiles
 from trustjax.data.ids import UNKNOWN
 from trustjax.graph.rows import row_numbers
-from trustjax.models.blend.ranker.index import PLAIN, PREFERENCE, Index
+from trustjax.models.blend.ranker.index import PLAIN, PREFERENCE, Index, interest
 from trustjax.models.blend.ranker.steps import Choice, Frontier, step
 
 
@@ -28,7 +28,10 @@ class Neighbours(NamedTuple):
 
 
 class History(NamedTuple):
-    """[queries, width] own items, the newest if there are too many, and [queries, kinds, width] their weights."""
+    """[queries, width] own items, the newest if there are too many, and [queries, 4, width] weights.
+
+    Those are interest, dislike, preference, and interest that fades with the time before the user's latest event.
+    """
 
     items: np.ndarray
     weights: np.ndarray
@@ -63,10 +66,11 @@ def make_queries(index: Index, profiles: Profiles) -> Queries:
     if profiles.distrusted.nnz:  # someone distrusted gets no say by trusting the user
         profiles = profiles._replace(trusters=profiles.trusters - profiles.trusters * profiles.distrusted.astype(bool))
     pairs, links = profiles.pairs, profiles.trustees.maximum(profiles.trusters)
-    own, preference, age = pairs.matrix(), index.preference(pairs), index.age(pairs.time, len(pairs))
+    own = pairs.matrix(interest(pairs, index.data, index.settings))
+    preference, age = index.preference(pairs), index.age(pairs.time, len(pairs))
     idle = np.ones(len(profiles.rows))
     np.minimum.at(idle, pairs.user, age)
-    latest = 0.5 ** ((age - idle[pairs.user]) / index.settings.recent)
+    latest = own.data * 0.5 ** ((age - idle[pairs.user]) / index.settings.recent)
 
     def mean(values: np.ndarray) -> np.ndarray:
         return np.bincount(pairs.user, values, len(idle)) / np.maximum(pairs.user_counts, 1)
@@ -83,7 +87,7 @@ def make_queries(index: Index, profiles: Profiles) -> Queries:
     return Queries(
         _barred(index, pairs, links),
         _neighbours(index, profiles, own, preference, latest),
-        _history(pairs, age, np.stack([np.ones(len(pairs)), preference, latest], axis=1), index.settings.history),
+        _history(pairs, age, np.stack([own.data, 1 - own.data, preference, latest], axis=1), index.settings.history),
         index.spectrum and index.spectrum.filter.project(profiles.rows, own, links),
         {name: values.astype(np.float32)[:, None] for name, values in features.items()},
     )
@@ -100,9 +104,8 @@ def _neighbours(
     def weighed(users: np.ndarray, first_smoothing: float, **sums: np.ndarray) -> Neighbours:
         weight = index.user_weight[users].astype(np.float32)
         weights = {name: values * weight for name, values in sums.items()}
-        total, *_ = weights.values()
-        first = weights.get("liked", total) / (total.sum(axis=1, keepdims=True) + np.float32(first_smoothing))
-        return Neighbours(users, weights, first)
+        first, *_ = weights.values()
+        return Neighbours(users, weights, first / (first.sum(axis=1, keepdims=True) + np.float32(first_smoothing)))
 
     def direct(name: str, links: sp.csr_array, choice: Choice, first_smoothing: float = np.inf) -> Neighbours:
         width = min(settings.linked, np.diff(links.indptr).max())
@@ -111,14 +114,22 @@ def _neighbours(
 
     counts = data.item_counts[own.indices]
     share = (counts + 1.0) ** -settings.hub_power
-    liked = np.where(index.liked(profiles.pairs), 1, settings.dislike)
-    carried = share * liked, share, np.ones(own.nnz), 1 / np.maximum(counts, 1), share * latest, share * preference
-    through_items = Frontier.of(own, *carried, kinds=[PLAIN] * 5 + [PREFERENCE])
-    users, (liked, alike, shared, rare, latest, agreeing) = step(
-        index.users_of, through_items, others, settings.alike, settings.budget
+    carried = {
+        "chosen": share * (0.25 + 0.75 * own.data),  # sharing a dislike also makes a neighbour, though a lesser one
+        "alike": share * own.data,
+        "closest": own.data,
+        "rare": own.data / np.maximum(counts, 1),
+        "disliked": share * (1 - own.data),
+        "latest": share * latest,
+        "agreeing": share * preference,
+    }
+    through_items = Frontier.of(
+        own, *carried.values(), kinds=[PREFERENCE if name == "agreeing" else PLAIN for name in carried]
     )
-    weight = index.user_weight[users].astype(np.float32)
-    closest, rare = shared * alike * weight, rare * weight
+    users, (_, *sums) = step(index.users_of, through_items, others, settings.alike, settings.budget)
+    found, weight = dict(zip(list(carried)[1:], sums, strict=True)), index.user_weight[users].astype(np.float32)
+    found["closest"] *= found["alike"] * weight
+    found["rare"] *= weight
 
     links = profiles.trustees + profiles.trusters
     through_links = Frontier.of(links, links.data * (index.degrees[links.indices] + 1.0) ** -settings.hub_power)
@@ -127,9 +138,7 @@ def _neighbours(
     )
     for_alike, for_trustees, for_nearby = settings.smoothing
     groups = {
-        "alike": weighed(
-            users, for_alike, alike=alike, liked=liked, closest=closest, rare=rare, latest=latest, agreeing=agreeing
-        ),
+        "alike": weighed(users, for_alike, **found),
         "trustees": direct("trustees", profiles.trustees, others, for_trustees),
         "nearby": weighed(nearby, for_nearby, nearby=paths * index.link_weight[nearby].astype(np.float32)),
     }

@@ -12,7 +12,7 @@ from trustjax.errors import InputError
 from trustjax.graph.spectral import SpectralFilter
 from trustjax.models.blend.networks import Network
 from trustjax.models.blend.ranker.features import WALKS
-from trustjax.models.blend.ranker.index import Index
+from trustjax.models.blend.ranker.index import Index, interest
 from trustjax.models.blend.ranker.lists import make_lists
 from trustjax.models.blend.ranker.queries import some_profiles
 from trustjax.models.blend.ranker.reasons import find_reasons
@@ -52,7 +52,8 @@ class Ranker:
         index = self.index(data)
         if not index.spectrum:
             raise InputError("this trustblend model has no embeddings; train it again for lists, on enough data")
-        users = index.spectrum.filter.project(np.arange(len(data.users)), data.matrix(), index.links)
+        own = data.matrix(interest(data, data, self.settings))
+        users = index.spectrum.filter.project(np.arange(len(data.users)), own, index.links)
         root = np.sqrt(index.spectrum.weights)
         return users * root, index.spectrum.filter.item * root
 

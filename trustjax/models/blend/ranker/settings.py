@@ -19,7 +19,8 @@ class Settings:
             four times as many.
         hub_power: A walk through an item or a user with n edges carries (n + 1) to the minus this power.
         damping: What is added to a neighbour's number of items or links before dividing by its root.
-        dislike: What a walk through a disliked item carries, where a liked one carries 1.
+        interest: A rating shows no interest up to the first of these shares of its scale, and full interest from the
+            second. From 1 to 5 stars, that is none for 1 and 2, and two thirds for 3.
         smoothing: What is added to the total weight of users alike, trustees and users nearby in the first score,
             so that a group with little weight says little.
         popularity: The weight of popularity in the first score.
@@ -39,7 +40,7 @@ class Settings:
     budget: int = 10_000
     hub_power: float = 0.7
     damping: float = 5.0
-    dislike: float = 0.02
+    interest: tuple[float, ...] = (0.3, 0.6)
     smoothing: tuple[float, ...] = (0.01, 1.0, 0.01)
     popularity: float = 1e-3
     bands: tuple[int, ...] = (8, 24, 56, 120)
@@ -51,5 +52,8 @@ class Settings:
         sizes = self.candidates, self.from_filter, self.from_chart, self.searched, self.alike, self.linked, self.history
         if not all(0 < size <= 2**16 for size in (*sizes, *self.bands)) or len(self.smoothing) != 3:
             raise ValueError("the ranker's sizes are out of range")
-        if min(self.budget, self.damping, self.popularity, self.recent, *self.smoothing, *self.half_lives) <= 0:
-            raise ValueError("the ranker's constants must be positive")
+        if (
+            len(self.interest) != 2
+            or min(self.budget, self.damping, self.popularity, self.recent, *self.smoothing, *self.half_lives) <= 0
+        ):
+            raise ValueError("the ranker's constants are out of range")

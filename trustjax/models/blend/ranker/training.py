@@ -14,7 +14,7 @@ from trustjax.graph.spectral import SpectralFilter, spectral_filter
 from trustjax.models.blend.networks import Network
 from trustjax.models.blend.ranker.examples import Targets, hold_outs, marked_lists
 from trustjax.models.blend.ranker.features import WALKS
-from trustjax.models.blend.ranker.index import PREFERENCE, RECENCY, Index
+from trustjax.models.blend.ranker.index import PREFERENCE, RECENCY, Index, interest
 from trustjax.models.blend.ranker.scorer import Ranker
 from trustjax.models.blend.ranker.settings import Settings
 from trustjax.models.blend.training import Examples, concatenate, learn_network
@@ -44,7 +44,7 @@ def learn_ranker(data: Dataset, run: Run, *, epochs: int) -> tuple[Ranker, dict[
     if not epochs:
         return Ranker(settings, None, Network.zero(1)), {}
     with run.phase("spectral filter"):
-        spectral = learn_filter(data, data, run.seed)
+        spectral = learn_filter(data, data, settings, run.seed)
     with run.phase("lists from hold-outs"):
         lessons = gather_lessons(data, settings, spectral, run)
     with run.phase("list network"):
@@ -60,7 +60,7 @@ def settings_for(data: Dataset) -> Settings:
         "nearby": data.graph.nnz,
         "trusters": (data.graph != data.trusters).nnz,
         "distrusted": data.distrust.nnz,
-        "liked": data.has_ratings,
+        "disliked": data.has_ratings,
         "latest": data.timed,
         PREFERENCE: graded,
         RECENCY: data.timed,
@@ -71,12 +71,12 @@ def settings_for(data: Dataset) -> Settings:
     return dataclasses.replace(settings, half_lives=_HALF_LIVES, from_chart=32, from_filter=32)
 
 
-def learn_filter(data: Dataset, whole: Dataset, seed: int) -> SpectralFilter:
+def learn_filter(data: Dataset, whole: Dataset, settings: Settings, seed: int) -> SpectralFilter:
     """The filter of a part of `whole`. All parts get one rank and share compiled code."""
     rank = 2 ** int(np.log2(np.clip(_FILTER_CELLS / sum(whole.shape), 32, 256)))
     rank = min(rank, max(min(whole.shape) // 4, 1))
     links, room = data.graph.maximum(data.trusters), (len(whole), whole.graph.maximum(whole.trusters).nnz)
-    return spectral_filter(data.matrix(), links, rank=rank, seed=seed, room=room)[1]
+    return spectral_filter(data.matrix(interest(data, whole, settings)), links, rank=rank, seed=seed, room=room)[1]
 
 
 def gather_lessons(data: Dataset, settings: Settings, spectral: SpectralFilter, run: Run) -> Lessons:
@@ -89,7 +89,7 @@ def gather_lessons(data: Dataset, settings: Settings, spectral: SpectralFilter, 
         if not len(split.train):
             continue
         train = dataclasses.replace(split.train, declared_scale=data.scale if data.has_ratings else None)
-        index = Index(train, settings, learn_filter(train, data, run.seed))
+        index = Index(train, settings, learn_filter(train, data, settings, run.seed))
         relevant, totals = relevant_items(split._replace(train=train))
         users = rng.permutation(np.flatnonzero(totals))[:_ENOUGH_USERS]
         taught, asked = users[~validates[users]], users[validates[users]]

@@ -110,7 +110,7 @@ def printed_dlmf_loss(p, d, w):
 
 
 def list_error(scores, d, w):
-    return error(d.R, scores, 1) + error(1 - d.rated, scores, 0) / w["confidence"]
+    return error(d.R, scores, 1) + error(1 - d.rated, scores, 0) / w["confidence"] * d.rated.mean() ** (1 / 3)
 
 
 def trust_svd_list_loss(p, d, w):

@@ -10,8 +10,8 @@ from trustjax.studies import planted_split
 
 # Given, so that nothing is tuned and the fits of one model on one plant share their compiled code.
 GIVEN = {"rank": 10, "steps": 40, "user_bias_penalty": 32, "item_bias_penalty": 4, "penalty": 0.15, "base_penalty": 0.3}
-SVD = GIVEN | {"implicit_penalty": 4, "trustee_penalty": 0.06, "trust_weight": 0.05, "confidence": 4}
-DLMF = trustjax.DLMF(**GIVEN, confidence=4, initialiser="random", alpha=0, mu=0)
+SVD = GIVEN | {"implicit_penalty": 4, "trustee_penalty": 0.06, "trust_weight": 0.05, "confidence": 1}
+DLMF = trustjax.DLMF(**GIVEN, confidence=1, initialiser="random", alpha=0, mu=0)
 SOTPSVD = trustjax.SoTPSVD(**SVD, indirect_weight=1)
 
 CASES = {
@@ -31,7 +31,6 @@ def test_ratings_are_explained_by(part):
     plant, config, off = CASES[part]
     split = planted_split(plant)
     whole, without = (rmse(trustjax.fit(each, split.train), split.test) for each in (config, config.replace(**off)))
-    print(whole, without)
     assert whole < 0.75
     assert whole < without - 0.1
 
@@ -40,10 +39,10 @@ def test_ratings_are_explained_by(part):
 def test_lists_are_explained_by(part):
     plant, config, off = CASES[part]
     split, config = planted_split(plant, "lists"), config.replace(rank=4, base_penalty=1)
+    config = config.replace(trustee_penalty=1) if config.name == "sotpsvd" else config
     whole, without = (
         LISTS.score(trustjax.fit(each, split.train).scorer, split) for each in (config, config.replace(**off))
     )
-    print(whole, without)
     assert whole > 0.8
     assert whole > without + 0.1
 
@@ -54,7 +53,6 @@ def test_pretraining_is_a_head_start():
         rmse(trustjax.fit(config.replace(initialiser=start), split.train), split.test)
         for start in ("autoencoder", "random")
     )
-    print(pretrained, random)
     assert pretrained < random - 0.05
 
 
@@ -67,5 +65,4 @@ def test_users_without_ratings_gain_from_whom_they_distrust():
     links += [(user, enemy, -1) for user in range(120) for enemy in rng.choice(range(1 - user % 2, 20, 2), 3, False)]
     train, test = trustjax.load_data(rows[: 30 * 60], links), trustjax.load_test(rows[30 * 60 :])
     signed, unsigned = (rmse(trustjax.fit(SOTPSVD.replace(signed=each), train), test) for each in (True, False))
-    print(signed, unsigned)
     assert signed < 0.7 < 0.95 < unsigned

@@ -25,7 +25,7 @@ class RatingsOrLists(FactorModel):
 
     learning_rate: float = setting(0.3, "Adam's step size, before each row's scaling", low=1e-9, lists=0.05)
     confidence: float | None = tuned(
-        25.0, (1.5, 4.0, 10.0, 60.0, 150.0), "how many other pairs an observed one outweighs", low=1e-9, task="lists"
+        1.6, (0.25, 0.65, 4.0, 10.0), "scales the weight of an observed pair against the others", low=1e-9, task="lists"
     )
     printed: bool = setting(False, "use the paper's objective for ratings as it is printed")
 

@@ -96,7 +96,7 @@ class TrustSVD(RatingsOrLists):
     implicit_penalty: float | None = _implicit_penalty()
     trustee_penalty: float | None = tuned(1.0, _HELD_BACK, "the penalty on w", lists=_HELD_BACK_IN_LISTS)
     trust_weight: float | None = tuned(
-        0.3, (0.0, 0.05, 1.0, 3.0), "λ_t, the weight of the trust term", lists=(0.0, (0.1, 0.5)), always=True
+        0.3, (0.0, 0.05, 1.0, 3.0), "λ_t, the weight of the trust term", lists=(0.1, ()), always=True
     )
 
     def parts(self) -> Parts:

@@ -271,3 +271,12 @@ def test_ids_that_could_be_names_or_comments(saved):
 @pytest.mark.parametrize("text", ["user item\nauth0|1 x\nauth0|2 y\n", 'ann "Love, Rosie"\nbob "Hello, Dolly"\n'])
 def test_spaces_part_ids_that_hold_other_delimiters(saved, text):
     assert counts(load_data(interactions=saved(text)))[0][:2] in (("auth0|1", "x"), ("ann", "Love, Rosie"))
+
+
+def test_a_plural_header_splits_no_id_that_the_file_shows_to_be_whole(saved):
+    trust = saved('user,friends\nann,"auth0|1, bob"\nauth0|1,"Smith, Ann"\n"Smith, Ann",ann\n')
+    assert [link[1] for link in links(load_data(RATINGS, trust))] == ["ann", "auth0|1", "bob", "Smith, Ann"]
+    for header in ("users,items", "user,series", "wer,was"):
+        log = saved(f'{header}\n1,"Love, Rosie"\n2,Toy Story 2\n2,Up\n')
+        assert load_data(interactions=log).items.names.to_pylist() == ["Love, Rosie", "Toy Story 2", "Up"]
+    assert len(load_data(interactions=saved("user,items\n2,Toy Story 2\n"))) == 1

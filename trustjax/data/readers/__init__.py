@@ -2,11 +2,11 @@
 
 A source passes through these steps:
 
-    packing                 a path -> bytes
-    formats, text, objects  bytes or a Python object -> `Cells`, with `headers` finding where text's data starts
-    columns, layouts        `Cells` -> a `Table` of the columns that have a role, by the words in `names`
-    entries, lookups        a `Table` -> ids, with `values`, `scales` and `times` for the other columns
-    loading                 ids and values -> a `Dataset`
+    packing                  a path -> bytes
+    formats, text, objects   bytes or a Python object -> `Cells`, with `headers` finding where text's data starts
+    layouts, columns, lists  `Cells` -> a `Table` of the columns that have a role, by the words in `names`
+    entries, lookups         a `Table` -> ids, with `values`, `scales` and `times` for the other columns
+    loading                  ids and values -> a `Dataset`
 """
 
 from trustjax.data.readers.cells import Source

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trustjax.data.ids import Ids, as_text
-from trustjax.data.readers import layouts, scales, times, values
+from trustjax.data.readers import lists, scales, times, values
 from trustjax.data.readers.cells import Source
 from trustjax.data.readers.names import COUNT, INTERACTIONS, RATINGS, TRUST, plain
 from trustjax.data.readers.options import ReadOptions
@@ -132,7 +132,7 @@ def _entries(table: Table, value: np.ndarray, options: ReadOptions) -> Entries:
     kind, role = table.kind, table.kind.id_roles[1]
     first, second = map(table.ids, kind.id_roles)
     may_list = kind is not RATINGS and not options.columns(kind.flag)
-    if may_list and (cell := layouts.hidden_list(first, second, are_users=kind is TRUST)):
+    if may_list and (cell := lists.hidden_list(first, second, are_users=kind is TRUST)):
         plural = "friends" if kind is TRUST else "items"
         problem = f"{{}} lists several ids, as in a line for each user; head the column `{plural}`, or name it with "
         table.check(pc.equal(table.cells[role], cell), role, f"{problem}{kind.flag} if that is one id")

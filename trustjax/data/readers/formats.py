@@ -141,7 +141,7 @@ def _matrix_market(content: bytes, label: str) -> Source:
     import scipy.io
 
     packing.check_limits(label, rows=scipy.io.mminfo(io.BytesIO(content))[2])
-    return _from_one(scipy.io.mmread(io.BytesIO(content)))
+    return _from_one(scipy.io.mmread(io.BytesIO(content), spmatrix=False))
 
 
 def _matlab(content: bytes, label: str) -> Source:
@@ -155,7 +155,7 @@ def _matlab(content: bytes, label: str) -> Source:
     shape, kind = shapes[tables[0]]
     require(kind not in ("struct", "cell", "object"), f"{label} holds a {kind}; save a matrix of numbers")
     packing.check_limits(label, size=0 if kind in ("sparse", "logical") else 8 * math.prod(shape))
-    table = scipy.io.loadmat(io.BytesIO(content), variable_names=tables)[tables[0]]
+    table = scipy.io.loadmat(io.BytesIO(content), variable_names=tables, spmatrix=False)[tables[0]]
     return _from_one(table) if sp.issparse(table) else table
 
 

@@ -93,9 +93,8 @@ def heads_values(row: list[str], below: list[list[str]], expected: Expected) -> 
     ids, rest = places[:2], places[2:]
     if not below or _recurs(row, below, ids):
         return False
-    if expected.kind.number and (
-        above := [at for at in rest if values.is_value(below[0][at]) and row[at] + below[0][at]]
-    ):
+    above = [at for at in rest if values.is_value(below[0][at]) and row[at] + below[0][at]]
+    if expected.kind.number and above:
         return not any(values.is_value(row[at]) for at in above)
     numeric = [at for at in ids if _holds_numbers(below, at)]
     has_words = not any(row[at] and values.is_value(row[at]) for at in places)
@@ -165,10 +164,9 @@ def _is_preamble(at: int, below: list[list[str]], opening: Opening, expected: Ex
     row = opening.rows[at]
     fits = len(row) == opening.width
     if row[0].startswith(("#", "%")):
-        is_konect = re.match(r"%+(\s|$)", row[0]) or (
-            re.fullmatch(r"%(\d+|[a-z]+)", row[0]) and _holds_numbers(below, 0)
-        )
-        return not fits or bool(is_konect) or is_comment(row, expected.kind, opening.delimiter)
+        is_konect = row[0][0] == "%" and bool(_BARE_MARK.match(row[0]))
+        is_konect |= bool(re.fullmatch(r"%(\d+|[a-z]+)", row[0])) and _holds_numbers(below, 0)
+        return not fits or is_konect or is_comment(row, expected.kind, opening.delimiter)
     if expected.kind.required == 1:
         return False
     if values.is_number(row[0]):

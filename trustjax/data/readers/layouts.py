@@ -1,15 +1,8 @@
-"""Tables that are not one pair a row: several ids in a cell, a line for each user, and users × items grids."""
+"""Naming the layouts that are not one pair a row: a line for each user, a users × items grid, a line of counts."""
 
-import json
 import re
 from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from trustjax.data.ids import Ids, as_text, value_text
 from trustjax.data.readers import values
 from trustjax.data.readers.cells import MISSING, Cells
 from trustjax.data.readers.headers import Expected
@@ -20,75 +13,13 @@ from trustjax.data.readers.names import (
     USERS,
     is_known,
     is_other_id,
-    is_plural,
     named_columns,
     plain,
 )
-from trustjax.errors import InputError, require
+from trustjax.errors import InputError
 
 _MOST_LEVELS = 11  # of a scale from 0 to 10, or of half stars
-_BRACKETED = r"(?s)^(\[.*\]|\{.*\}|set\(\))$"
-_SURELY_A_LIST = re.compile(r"""[,'"]|^..$|^.[\d\s]+.$""")  # unlike `[deleted]` or `{3F2504E0-4F89}`
-_ELEMENT = re.compile(r"""(?:np\.\w+\()?(?:("(?:[^"\\]|\\.)*")|'((?:[^'\\]|\\.)*)'|([-\d.]+)(?=\)))\)?""")
 _GRID = "a users × items grid, with a column for each item; write one pair a row, as pandas' melt does"
-
-
-def split_lists(cells: Cells, at: int, expected: Expected, owners: int | None) -> tuple[np.ndarray, pa.Array] | None:
-    """If a column's cells are lists: the row of each element, and the elements. `owners` is the other column of ids."""
-    column = cells.columns[at]
-    if isinstance(column, pa.Array | pa.ChunkedArray) and hasattr(column.type, "value_field"):
-        rows, elements = np.asarray(pc.list_parent_indices(column)), pc.list_flatten(column)
-        require(not pa.types.is_nested(elements.type), f"{expected.source}: column {at + 1} holds lists of records")
-        return rows, as_text(elements)
-    if not isinstance(column, pa.Array | pa.ChunkedArray) and any(map(_is_list, column[:1000])):
-        lists = [cell if _is_list(cell) else [cell] if value_text(cell) else [] for cell in column]
-        is_flat = not any(_is_list(each) or isinstance(each, dict) for cell in lists for each in cell)
-        require(is_flat, f"{expected.source}: column {at + 1} holds lists of records")
-    elif owners is None or (lists := _lists_in_text(cells, at, expected, owners)) is None:  # type: ignore[assignment]
-        return None
-    return np.repeat(np.arange(len(lists)), list(map(len, lists))), as_text([each for cell in lists for each in cell])
-
-
-def _is_list(cell: Any) -> bool:
-    return isinstance(cell, list | tuple | set | frozenset | np.ndarray)
-
-
-def _lists_in_text(cells: Cells, at: int, expected: Expected, owners: int) -> list[list[str]] | None:
-    plural = bool(cells.names and is_plural(cells.names[at])) and expected.kind is not RATINGS
-    sample = cells.sample(at)
-    if not plural and not (sample and all(re.match(_BRACKETED, cell) for cell in sample)):
-        return None
-    column = ["" if cell in MISSING and cell != "NA" else cell for cell in cells.text(at).to_pylist()]
-    bracketed = all(re.match(_BRACKETED, cell) or (plural and cell[0] + cell[-1] == "()") for cell in column if cell)
-    if bracketed and (plural or any(map(_SURELY_A_LIST.search, column))):
-        return [_elements("" if cell == "set()" else cell[1:-1]) for cell in column]
-    if not plural:
-        return None
-    separator = next((mark for mark in "|;," if any(mark in cell for cell in column)), None)
-    if separator is None:  # a space parts `12 34`, or users whom we know, but not `Ann Lee`
-        users = set(cells.text(owners).to_pylist())
-        words = [word for cell in column if " " in cell and cell not in users for word in cell.split()]
-        if not words or not (users.intersection(words) or all(re.search(r"\d", word) for word in words)):
-            return [[cell] if cell else [] for cell in column]
-    return [[part for part in cell.split(separator) if part.strip()] for cell in column]
-
-
-def _elements(inside: str) -> list[str]:
-    """The ids in a list as JSON, Python, NumPy or PostgreSQL writes it."""
-    separator = "," if "," in _ELEMENT.sub("", inside) else None
-    elements, start = [], 0
-    for match in re.finditer(rf"(?<![^\s,]){_ELEMENT.pattern}(?![^\s,])", inside):
-        elements += inside[start : match.start()].split(separator)
-        elements.append(_unquoted(match[1]) if match[1] else re.sub(r"\\(.)", r"\1", match[2] or match[3] or ""))
-        start = match.end()
-    return [element for element in elements + inside[start:].split(separator) if element.strip()]
-
-
-def _unquoted(quoted: str) -> str:
-    try:
-        return json.loads(quoted, strict=False)
-    except ValueError:
-        return quoted[1:-1]
 
 
 def refuse_other_layouts(cells: Cells, expected: Expected) -> None:
@@ -107,22 +38,6 @@ def refuse_other_layouts(cells: Cells, expected: Expected) -> None:
         raise InputError(f"{expected.source} looks like {_GRID}, or {expected.advice}")
     if not cells.names and _are_distinct(first) and _hold_the_same_ids(others[0], others[1]):
         raise InputError(f"{expected.source} looks like {line_for_each_user(expected)}, or {expected.advice}")
-
-
-def hidden_list(first: pa.DictionaryArray, second: pa.DictionaryArray, *, are_users: bool) -> str | None:
-    """A cell of `second` that seems to list several ids, though neither its header nor brackets say so."""
-    owners, listed = Ids(first.dictionary), Ids(second.dictionary)
-    one_line_each = len(owners) == len(first) > 1
-    if not (one_line_each or are_users):
-        return None
-    cells = listed.names.filter(pc.match_substring_regex(listed.names, r"[,;|]|^\d+[ :]\d"))
-    for cell in cells[:100].to_pylist():
-        parts = [part.strip() for part in re.split("[,;|]", cell)]
-        are_ids = len(parts) > 1 and all(part in listed or (are_users and part in owners) for part in parts)
-        are_numbers = one_line_each and 2 * len(cells) >= len(listed) and re.fullmatch(r"[\d,;|: ]+", cell)
-        if (are_ids or are_numbers) and cell not in owners:
-            return cell
-    return None
 
 
 def hint(cells: Cells, expected: Expected) -> str:

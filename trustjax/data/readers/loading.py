@@ -4,6 +4,7 @@ import dataclasses
 import os
 
 import numpy as np
+import scipy.sparse as sp
 
 from trustjax.data.dataset import Dataset
 from trustjax.data.events import Events, Links
@@ -48,10 +49,9 @@ def load_data(
     require(len(data), f"{name} has no interactions: every count is 0")
     if trust is not None:
         require(data.graph.nnz, "the trust file has no usable link: each is self-trust, distrust or blank")
-    for kind, source, graph in (("trust", trust, data.graph), ("distrust", distrust, data.distrust)):
-        linked = np.diff(graph.indptr) + np.bincount(graph.indices, minlength=len(data.users))
-        shares = source is None or linked[data.user].any()
-        require(shares, f"the {kind} file shares no user with {name}; do both write ids alike?")
+        _check_shares_users(data, data.graph, "trust")
+    if distrust is not None:
+        _check_shares_users(data, data.distrust, "distrust")
     return data
 
 
@@ -95,6 +95,11 @@ def number_links(links: Entries, users: Ids, full_trust: float, undirected: bool
     weight = np.nan_to_num(links.value) / full_trust
     weight = np.sign(weight) * np.clip(np.abs(weight), 1e-12, 1)
     return Links.of(users.find(links.first), users.find(links.second), weight, links.time, undirected=undirected)
+
+
+def _check_shares_users(data: Dataset, graph: sp.csr_array, kind: str) -> None:
+    linked = np.diff(graph.indptr) + np.bincount(graph.indices, minlength=len(data.users))
+    require(linked[data.user].any(), f"the {kind} file shares no user with {data.name}; do both write ids alike?")
 
 
 def _check_are_weights(rows: Entries, links: Entries) -> None:

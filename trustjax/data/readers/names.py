@@ -39,6 +39,7 @@ _TRUSTEE = """
 _WEIGHT = "weight w trust trustvalue trustscore trustrating trustlevel value strength sign rating score level".split()
 
 _SUFFIXES = re.compile(r"(?<=.)(user|node|account|member)?(ids?|idx|uuid|name|key|no|number|code)?$")
+_SINGULAR = {"news", "series", "species", "follows", "trusts"}
 _ID_WORDS = {"id", "ids", "idx", "no", "number", "code", "key", "sku", "phone", "zip"}
 _ROW_LABELS = {"", "id", "index", "unnamed0", "row", "rowid", "indexlevel0"}
 
@@ -108,7 +109,7 @@ def is_known(name: str, kind: Kind) -> bool:
 def is_plural(name: str) -> bool:
     """Whether a name such as `friends` or `item_ids` says that a cell holds several ids."""
     word = plain(name)
-    return word == "history" or (word.endswith(("s", "list")) and word not in (*_ITEM, *_TRUSTEE))
+    return bool(re.fullmatch(r"history|.*(list|ids)|.{2,}[^isu]s", word)) and word not in _SINGULAR
 
 
 def is_row_label(name: str) -> bool:

@@ -10,22 +10,23 @@ _STRAY_SHARE = 0.05
 def strays(rating: np.ndarray) -> np.ndarray:
     """Whether each value is one of a few that lie apart from the rest, by at least half the rest's span."""
     levels, counts = np.unique(rating[~np.isnan(rating)], return_counts=True)
-    total = counts.sum()
-    if total < _LEAST_ROWS:
+    if counts.sum() < _LEAST_ROWS:
         return np.zeros(len(rating), bool)
-    below = np.cumsum(counts)
-    low, high = np.searchsorted(below, [_STRAY_SHARE * total, (1 - _STRAY_SHARE) * total])
-    gaps = np.diff(levels)
-    wide = gaps > max(np.median(gaps[low:high]) if high > low else 0, 0) * 1.01  # than one step of the scale
+    low, high = np.searchsorted(np.cumsum(counts) / counts.sum(), [_STRAY_SHARE, 1 - _STRAY_SHARE])
+    lower, upper, gaps = levels[:-1], levels[1:], np.diff(levels)
+    skips_a_level = gaps > (1.01 * np.median(gaps[low:high]) if high > low else 0)
 
-    # Gap n lies between levels n and n + 1. Scales often start at 0, however few rate so low.
-    tops = np.append(_USUAL_TOPS, 0)[np.searchsorted(_USUAL_TOPS, levels[:-1])]
-    floor = min(levels[low], 0) if levels[low] <= 0 else levels[levels >= 0][0]
-    above = wide & (2 * gaps >= levels[:-1] - floor) & (levels[1:] > np.where(high > low, tops, np.maximum(tops, 5)))
-    high = next(iter(high + np.flatnonzero(above[high:])), len(levels) - 1)
-    under = wide & (2 * gaps >= levels[high] - levels[1:]) & (levels[:-1] < 0) & (-levels[:-1] != levels[high])
-    low = next(iter(np.flatnonzero(under[:low])[::-1] + 1), 0)
-    return (rating < levels[low]) | (rating > levels[high])
+    # From the common levels, go up to the first wide gap. Scales start at 0 or 1, however few rate so low.
+    bottom = levels[low] if levels[low] <= 0 else levels[levels >= 0][0]
+    top = np.append(_USUAL_TOPS, 0)[np.searchsorted(_USUAL_TOPS, lower)]
+    top = top if high > low else np.maximum(top, 5)  # one common level does not show the scale
+    is_wide = skips_a_level & (2 * gaps >= lower - bottom) & (upper > top)
+    highest = lower[is_wide & (lower >= levels[high])].min(initial=levels[-1])
+
+    # Then go down. Only a negative value can be a stray, and not one that mirrors the highest.
+    is_wide = skips_a_level & (2 * gaps >= highest - upper) & (lower < 0) & (lower != -highest)
+    lowest = upper[is_wide & (upper <= levels[low])].max(initial=levels[0])
+    return (rating < lowest) | (rating > highest)
 
 
 def are_counts(values: np.ndarray) -> bool:

@@ -11,14 +11,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trustjax.data.readers import columns, layouts, values
-from trustjax.data.readers.cells import Cells, Source, is_path
+from trustjax.data.readers import columns, layouts, lists, values
+from trustjax.data.readers.cells import Source, is_path
 from trustjax.data.readers.formats import file_cells
 from trustjax.data.readers.headers import Expected
 from trustjax.data.readers.names import Kind
 from trustjax.data.readers.objects import object_cells
 from trustjax.data.readers.options import ReadOptions
-from trustjax.errors import EmptyError, InputError, require
+from trustjax.errors import EmptyError, InputError
 
 MAX_ID_LENGTH = 1000
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?", re.IGNORECASE)
@@ -94,7 +94,7 @@ def read_table(source: Source, kind: Kind, label: str, options: ReadOptions, kno
         layouts.refuse_other_layouts(cells, expected)
         cells = columns.with_whole_times(cells, expected)
         roles = columns.assign_roles(cells, expected)
-        chosen, lines = _one_id_a_cell(cells, roles, expected)
+        chosen, lines = lists.one_id_a_cell(cells, roles, expected)
     except (pa.ArrowException, UnicodeError) as error:
         raise InputError(f"{label}: a column is neither text, numbers nor times") from error
 
@@ -105,29 +105,6 @@ def read_table(source: Source, kind: Kind, label: str, options: ReadOptions, kno
     if table.from_text and not kind.is_lookup:
         _refuse_total_row(table)
     return table
-
-
-def _one_id_a_cell(cells: Cells, roles: dict[str, int], expected: Expected) -> tuple[dict[str, pa.Array], np.ndarray]:
-    """The roles' columns, with a row for each element of a list, and the rows' lines."""
-    ids = expected.kind.id_roles
-    other = {role: roles[owner] for role, owner in zip(ids, ids[::-1], strict=True) if role != owner}
-    lists = {
-        role: found
-        for role, at in roles.items()
-        if (found := layouts.split_lists(cells, at, expected, other.get(role)))
-    }
-    if not lists:
-        return {role: cells.text(at) for role, at in roles.items()}, cells.lines
-    rows = max((rows for rows, _ in lists.values()), key=len)
-    if not len(rows):
-        raise EmptyError(f"{expected.source} is empty: so is each of its lists")
-    chosen = {}
-    for role, at in roles.items():
-        own, elements = lists[role] if role in lists else (np.arange(len(cells.lines)), cells.text(at))
-        is_single = np.array_equal(own, np.arange(len(cells.lines)))
-        require(is_single or np.array_equal(own, rows), f"{expected.source}: the lists in a row differ in length")
-        chosen[role] = elements.take(rows) if is_single else elements
-    return chosen, cells.lines[rows]
 
 
 def _refuse_total_row(table: Table) -> None:

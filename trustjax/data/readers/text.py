@@ -196,9 +196,15 @@ def _with_simple_delimiter(body: str, delimiter: str) -> tuple[str, str]:
         # Each match takes a whole quoted cell, so that its inside stays as it is.
         padded_cell = rf'(?m)(^|{re.escape(delimiter)}) *((?:"[^"]*"?)+)'
         return (re.sub(padded_cell, r"\1\2", body) if '"' in body and ' "' in body else body), delimiter
-    if "\t" in body or "  " in body:
+    # NumPy finds a pair of bytes several times faster than `in` does, where both are common.
+    codes = np.frombuffer(body.encode(), np.uint8)
+    space, newline = codes == ord(" "), codes == ord("\n")
+    if "\t" in body or (space[:-1] & space[1:]).any():
         body = re.sub(r'("[^"\n]*")|[ \t]+', lambda match: match[1] or " ", body)
-    return body.strip(" ").replace("\n ", "\n").replace(" \n", "\n"), delimiter
+        return body.strip(" ").replace("\n ", "\n").replace(" \n", "\n"), delimiter
+    body = body.replace("\n ", "\n") if (newline[:-1] & space[1:]).any() else body
+    body = body.replace(" \n", "\n") if (space[:-1] & newline[1:]).any() else body
+    return body.strip(" "), delimiter
 
 
 def _without_remarks(cells: Cells, delimiter: str, expected: Expected) -> Cells:

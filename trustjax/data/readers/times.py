@@ -132,10 +132,12 @@ def _formatted(cell: str, time_format: str) -> datetime.datetime:
 def _moment(cell: str, order: str | None) -> datetime.datetime:
     if _ISO.fullmatch(cell):
         return datetime.datetime.fromisoformat(cell)
-    import dateutil.parser
-
     if order and (date := _SHORT_DATE.search(cell)):
         cell = f"{cell[: date.start()]}{_date(date, order)}{cell[date.end() :]}"
+    if _ISO.fullmatch(compact := cell.removesuffix(" UTC").replace(" +", "+").replace(" -", "-")):
+        return datetime.datetime.fromisoformat(compact)  # far faster than dateutil
+    import dateutil.parser
+
     # dateutil reads GMT+0200 as POSIX does, with the sign reversed.
     cell = _ZONE_BEFORE_OFFSET.sub(r"\1", _NAME_AFTER_OFFSET.sub("", cell))
     moment = dateutil.parser.parse(cell, default=datetime.datetime(4, 1, 1), tzinfos=_zone)

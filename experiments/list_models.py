@@ -37,8 +37,8 @@ GIVEN: dict[str, dict[str, Any]] = {
     "implicit": {"penalty": 400, "alpha": 120},
     "bpr": {"steps": 600, "penalty": 0.03},
     "lightgcn": {"steps": 800, "learning_rate": 0.2},
-    "diffnet": {"steps": 300},
-    "mhcn": {"steps": 600},
+    "diffnet": {"steps": 500},
+    "mhcn": {"steps": 450},
 }
 MODELS = ("popular", "bpr", "ials", "ease", "lightgcn", "diffnet", "mhcn", "spectral", "trustblend")
 # Recall@20 and NDCG@20 by the folder's name, from third-party summaries of the papers: reported, not checked.

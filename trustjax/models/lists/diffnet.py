@@ -12,7 +12,7 @@ from trustjax.linalg import row_normalised
 from trustjax.losses import Batch, Factors, Params, Parts, Weights
 from trustjax.losses.sampled import sampled_bpr, triple_strengths
 from trustjax.models.hyperparameters import setting
-from trustjax.models.lists.sampled import SampledModel, glorot, triple_penalty
+from trustjax.models.lists.sampled import SampledModel, dense_step_setting, glorot, triple_penalty
 from trustjax.sparse import HIGHEST, matmul
 from trustjax.training.run import Run
 
@@ -33,7 +33,9 @@ class DiffNet(SampledModel):
     name: ClassVar[str] = "diffnet"
     needs_trust: ClassVar[bool] = True
 
-    penalty: float | None = triple_penalty(3e-3)
+    penalty: float | None = triple_penalty(0.01)
+    dense_step: float | None = dense_step_setting(0.01)
+    learning_rate: float = setting(0.02, "Adam's first step size", low=1e-9)
     layers: int = setting(2, "how many links a user's influence crosses", high=16)
 
     def graphs(self, data: Dataset, run: Run) -> dict[str, sp.csr_array]:

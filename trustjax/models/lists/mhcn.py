@@ -22,7 +22,7 @@ from trustjax.losses.ranking import unit_length
 from trustjax.losses.sampled import sampled_bpr, triple_strengths
 from trustjax.losses.terms import penalty
 from trustjax.models.hyperparameters import setting, tuned
-from trustjax.models.lists.sampled import SampledModel, glorot
+from trustjax.models.lists.sampled import SampledModel, dense_step_setting, glorot
 from trustjax.sparse import HIGHEST, Array, matmul
 from trustjax.training.run import Run
 
@@ -90,6 +90,7 @@ class MHCN(SampledModel):
 
     # The paper's 0.01 stands beside one batch's triples. Here it stands beside all, about a hundred times as many.
     contrast: float | None = tuned(1.0, (0.0, 0.03, 0.3, 3.0), "the weight of the self-supervised terms")
+    dense_step: float | None = dense_step_setting(0.1)
     learning_rate: float = setting(0.01, "Adam's first step size", low=1e-9)
     most_pairs: int = setting(1_000_000, "the most entries in the graph of unlinked users who share items", low=1)
 

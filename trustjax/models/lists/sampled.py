@@ -14,14 +14,18 @@ from trustjax.models.hyperparameters import setting, tuned
 from trustjax.sparse import Array
 from trustjax.training.descent import Descent
 
-# Both were chosen on the validation parts of Yelp and Last.fm.
+# Chosen on the validation parts of Yelp and Last.fm.
 _HALVED_AFTER = 100  # steps; large steps find the shape soon, and smaller ones then average out the sampling
-_DENSE_STEP = 0.01  # a dense layer moves every user at once, so it takes this share of a table's step
 
 
 def triple_penalty(start: float) -> float | None:
     """The field `penalty`, which `losses.triple_strengths` reads."""
     return tuned(start, (1e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3), "L2 on the rows of each sampled triple")
+
+
+def dense_step_setting(start: float) -> float | None:
+    """The field `dense_step`, for a model that has parameters beside its `tables`."""
+    return tuned(start, (0.003, 0.01, 0.1, 1.0), "the dense layers' step, as a share of the learning rate")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -51,7 +55,8 @@ def _schedule(step: Array, total: Array) -> Array:
 
 @functools.cache
 def _step_sizes(tables: tuple[str, ...]) -> Callable[[Params, Batch, Weights], Params]:
-    return lambda params, batch, weights: {name: _DENSE_STEP for name in params if name not in tables}
+    """A dense layer moves every user at once, so a model may give it a smaller step than the tables'."""
+    return lambda params, batch, weights: {name: weights.get("dense_step", 1) for name in params if name not in tables}
 
 
 def glorot(seed: int, **shapes: tuple[int, ...]) -> Params:

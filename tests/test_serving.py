@@ -161,3 +161,8 @@ def test_threads_get_the_same_answers(name, model, tmp_path):
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         together = list(pool.map(functools.partial(serve, trustjax.load(tmp_path / "model")), range(24)))
     assert together == [serve(model(name), number) for number in range(24)]
+
+
+def test_new_activity_in_periods_does_not_join_dated_data(small):
+    with pytest.raises(trustjax.InputError, match="period numbers"):
+        trustjax.fit("bias", small).with_activity({"user": ["zoe"], "item": ["i1"], "rating": [5], "time": [3]})

@@ -100,7 +100,7 @@ def joined(old: Log, new: Log) -> Log:
     if old.time is not None or new.time is not None:
         times = [np.full(size(log), np.nan) if log.time is None else log.time for log in (old, new)]
         columns["time"] = np.concatenate(times)
-    return type(old).of(**columns)
+    return type(old).of(**columns)  # type: ignore[arg-type]
 
 
 def size(log: Log) -> int:

@@ -10,7 +10,7 @@ from trustjax.data.arrays import sorted_matrix
 from trustjax.data.dataset import Dataset, Profiles
 from trustjax.data.events import Events, Links, joined
 from trustjax.data.ids import UNKNOWN, Ids
-from trustjax.data.readers import ReadOptions, Source, number_links, read_events, read_links
+from trustjax.data.readers import ReadOptions, Source, check_same_clock, number_links, read_events, read_links
 
 
 def read_activity(
@@ -26,6 +26,7 @@ def read_activity(
     options = dataclasses.replace(options, scale=options.scale or (data.scale if data.has_ratings else None))
     rows = read_events(ratings, interactions, options, allow_empty=True)
     links = read_links(trust, options, data.full_trust, distrust=distrust, allow_empty=True)
+    check_same_clock(None if data.events.time is None else np.array([data.newest]), rows.time, links.time)
     users, items = Ids.collect(rows.first, links.first, links.second), Ids.collect(rows.second)
     events = Events.of(users.find(rows.first), items.find(rows.second), rows.value, rows.count, rows.time)
     return Dataset(
@@ -84,12 +85,8 @@ def merged_profiles(own: Profiles, names: pa.Array, data: Dataset, new: Dataset)
 def _restated(matrix: sp.csr_array, rows: np.ndarray, columns: np.ndarray, values: np.ndarray) -> sp.csr_array:
     """`matrix` with some entries replaced. Only positive values stay."""
     known, old = (rows != UNKNOWN) & (columns != UNKNOWN), matrix.tocoo()
-    entries = Events.of(
-        *(
-            np.concatenate([before, after[known]])
-            for before, after in zip((old.row, old.col, old.data), (rows, columns, values), strict=True)
-        )
-    ).merged()[0]
-    kept = entries.rating > 0
-    counts = np.bincount(entries.user[kept], minlength=matrix.shape[0])
-    return sorted_matrix(np.float32(entries.rating[kept]), counts, entries.item[kept], matrix.shape[1])
+    rows, columns = np.append(old.row, rows[known]), np.append(old.col, columns[known])
+    newest = Events.of(rows, columns, np.append(old.data, values[known])).merged()[0]
+    kept = newest.rating > 0
+    counts = np.bincount(newest.user[kept], minlength=matrix.shape[0])
+    return sorted_matrix(newest.rating[kept].astype(np.float32), counts, newest.item[kept], matrix.shape[1])

@@ -9,6 +9,7 @@ import numpy as np
 from trustjax.data.dataset import Dataset
 from trustjax.data.events import take
 from trustjax.data.ids import UNKNOWN
+from trustjax.data.readers import check_same_clock
 from trustjax.errors import InputError, require
 
 _TOO_MANY_FOR_CHANCE = 20  # held-out pairs; a few may well all be of newcomers
@@ -105,6 +106,7 @@ def given_split(train: Dataset, test: Dataset) -> Split:
     require(len(rest), "every training pair is also in the test data")
     if not rest.timed or test.first_time is None:
         return Split(rest, test)
+    check_same_clock(rest.time, test.time)
     if (cut := float(test.first_time.min())) > rest.moment(1):
         return Split(rest.before(cut), test, cut)
     return Split(rest.without_times() if np.median(test.first_time) < rest.moment(0.9) else rest, test)

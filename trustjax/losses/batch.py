@@ -86,7 +86,7 @@ class Batch:
                 graphs={name: each[part] for name, each in pieces.items()},
                 share=self.share / parts,
                 owned=self.owned * (np.arange(self.shape[0]) % parts == part),
-                key=np.asarray(self.key) + np.uint32([part, 0]),
+                key=np.asarray(self.key) + np.array([part, 0], np.uint32),
                 sample_size=-(-self.sample_size // parts),
             )
             for part in range(parts)
@@ -136,18 +136,25 @@ def make_batch(
         usual["interactions"] = data.matrix()
 
     activity = fitted.user_counts
-    vectors = (
-        *(mean, 1, np.ones(len(activity)), user_means),
-        *(activity, fitted.item_counts, data.user_counts, data.item_counts, trustee_counts, truster_counts),
-        np.bincount(data.item, activity[data.user], len(data.items)) / np.maximum(data.item_counts, 1),
-        np.bincount(trust.indices, np.repeat(activity, trustee_counts), len(activity)) / np.maximum(truster_counts, 1),
-    )
-    return Batch(
-        _padded(usual | given, (data, fitted), dtype),
-        *(np.asarray(vector, dtype) for vector in vectors),
-        key=np.uint32([0, seed]),
-        sample_size=sample_size,
-    )
+    vectors = {
+        "mean": mean,
+        "share": 1,
+        "owned": np.ones(len(activity)),
+        "user_means": user_means,
+        "user_counts": activity,
+        "item_counts": fitted.item_counts,
+        "user_interactions": data.user_counts,
+        "item_interactions": data.item_counts,
+        "trustee_counts": trustee_counts,
+        "truster_counts": truster_counts,
+        "rater_activity": np.bincount(data.item, activity[data.user], len(data.items))
+        / np.maximum(data.item_counts, 1),
+        "truster_activity": np.bincount(trust.indices, np.repeat(activity, trustee_counts), len(activity))
+        / np.maximum(truster_counts, 1),
+    }
+    arrays: dict[str, Any] = {name: np.asarray(vector, dtype) for name, vector in vectors.items()}
+    padded = _padded(usual | given, (data, fitted), dtype)
+    return Batch(padded, key=np.array([0, seed], np.uint32), sample_size=sample_size, **arrays)
 
 
 def _padded(graphs: Mapping[str, sp.csr_array], cuts: Sequence[Dataset], dtype: Any) -> dict[str, SparseMatrix]:

@@ -145,7 +145,7 @@ class FactorModel(Config):
     def start(self, data: Dataset, run: Run) -> tuple[Params, Batch]:
         """`build`, on links that have aged, and with a key from the seed."""
         params, batch = self.build(with_aged_links(data, self.hparams["half_life"]), run)
-        return params, dataclasses.replace(batch, key=np.uint32([0, run.seed]))
+        return params, dataclasses.replace(batch, key=np.array([0, run.seed], np.uint32))
 
     def problem(self, data: Dataset, *, seed: int = 0) -> Problem:
         """Everything that the loss takes, for use in your own loop."""

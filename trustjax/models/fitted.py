@@ -127,14 +127,15 @@ class Fitted:
 
     def rate(self, users: pa.Array, items: np.ndarray) -> Rated:
         """Predicts pairs of a user's id and an item's row. The scorer must have a part that `Rates`."""
-        data, levels, parts = self.counted, None, []
+        data, levels, parts = self.counted, None, list[Any]()
         for group in self.groups(users):
             rater: Any = rater_of(group.scorer)
             pairs = data, group.rows, items[group.positions]
             known = group.active & (take_known(data.rated.item_counts, pairs[2]) > 0)
             if isinstance(rater, Distributes):
-                levels, shares = found = rater.distribution(*pairs)
-                parts.append((group.positions, found.mean, np.ones(len(known), bool), known, shares))
+                found = rater.distribution(*pairs)
+                levels = found.levels
+                parts.append((group.positions, found.mean, np.ones(len(known), bool), known, found.probabilities))
             else:
                 parts.append((group.positions, *rater.predict(*pairs), known))
         rating, covered, known, *shares = _in_order(parts)

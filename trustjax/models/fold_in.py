@@ -4,7 +4,6 @@ The solvers know nothing of the loss that trained the tables. They learn, from a
 profile maps to a fitted vector. A known user keeps their own vector, moved by as much as their new rows move that map.
 """
 
-import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ import scipy.special
 from trustjax.data.arrays import take_known
 from trustjax.data.dataset import Dataset, Profiles
 
-_PENALTIES = 2.0 ** np.arange(-9, 12)  # wide enough for targets in [0, 1] and for factors that barely train
+_PENALTIES = 2.0 ** np.arange(-9, 12, 3)  # wide enough for targets in [0, 1] and for factors that barely train
 
 
 def _sample(data: Dataset, size: int) -> Profiles:
@@ -63,37 +62,35 @@ class RatingRule(NamedTuple):
     logistic: bool = False
 
 
-@dataclasses.dataclass
-class _Penalties:
-    factors: float = 4.0
-    bias: float = 4.0
-
-
 class RatingSolver:
     """For ratings: ridge regression on a user's ratings, around what their neighbours and items suggest."""
 
     def __init__(self, rule: RatingRule, data: Dataset) -> None:
-        self._rule, self._data, self._penalties = rule, data, _Penalties()
-        sample = _sample(data, 400)
-        fitted = self._fitted(sample.rows)
+        self._rule, self._data = rule, data
         self._mean = rule.user[data.active_users].mean(axis=0)
         self._centred = rule.user - self._mean
         # Sums over the users who have each item, and over those who trust each user.
         self._by_item, self._by_trustee = data.matrix().T @ self._centred, data.trusters @ self._centred
         self._truster_counts = np.diff(data.trusters.indptr)
-        wide = _sample(data, 5000)
-        hints = self._hints(wide)
-        self._mixture = _least_squares(hints.reshape(-1, hints.shape[2]), rule.user[wide.rows].ravel())
+        sample = _sample(data, 5000)
+        hints = self._hints(sample)
+        self._mixture = _least_squares(hints.reshape(-1, hints.shape[2]), rule.user[sample.rows].ravel())
+        self._penalties = self._best_penalties(_sample(data, 400))
 
-        scale = np.append((rule.item[data.item[:: 1 + len(data) // 10_000]] ** 2).mean(axis=0), 1)
-        for name in ("bias", "factors", "bias")[rule.user_bias is None : 3 if rule.user.size else 1]:
-            # The distance from the fitted rows has one valley, so a coarse pass and a fine one find it.
-            def distance(penalty: float, name: str = name) -> float:
-                setattr(self._penalties, name, penalty)
-                return float(np.sum(scale * (self._solve(sample) - fitted) ** 2))
+    def _best_penalties(self, sample: Profiles) -> dict[str, float]:
+        """The penalties on the factors and on the bias under which solving comes nearest to the trained rows."""
+        rule, fitted, best = self._rule, self._fitted(sample.rows), {"factors": 4.0, "bias": 4.0}
+        scale = np.append((rule.item[self._data.item[:: 1 + len(self._data) // 10_000]] ** 2).mean(axis=0), 1)
 
-            coarse = min(_PENALTIES[::3], key=distance)
-            setattr(self._penalties, name, min(coarse * 2.0 ** np.arange(-1.5, 2, 0.5), key=distance))
+        def distance(penalties: dict[str, float]) -> float:
+            return float(np.sum(scale * (self._solve(sample, **penalties) - fitted) ** 2))
+
+        used = {"factors": rule.user.size > 0, "bias": rule.user_bias is not None}
+        for name in filter(used.get, ("bias", "factors", "bias")):
+            # The distance has one valley, so a coarse pass and a fine one find it.
+            best = min((best | {name: value} for value in _PENALTIES), key=distance)
+            best = min((best | {name: best[name] * step} for step in 2 ** np.arange(-1.5, 2, 0.5)), key=distance)
+        return best
 
     def _fitted(self, rows: np.ndarray) -> np.ndarray:
         """The trained vectors, with the bias in units of `spread` as a last column."""
@@ -119,7 +116,7 @@ class RatingSolver:
         )
         return np.stack(hints, axis=2, dtype=np.float32)
 
-    def _solve(self, profiles: Profiles) -> np.ndarray:
+    def _solve(self, profiles: Profiles, factors: float, bias: float) -> np.ndarray:
         rule, rated = self._rule, profiles.pairs.rated
         prior = np.column_stack([self._hints(profiles) @ self._mixture, np.zeros(len(profiles.rows))])
         inputs = np.column_stack([rule.item[rated.item], np.full(len(rated), rule.user_bias is not None)])
@@ -128,8 +125,7 @@ class RatingSolver:
         for row in np.flatnonzero(rated.user_counts):
             x, y = inputs[bounds[row] : bounds[row + 1]], targets[bounds[row] : bounds[row + 1]]
             # The models' own penalties grow with the root of the count, from about 5 times their slope.
-            factors = np.full(rule.item.shape[1], self._penalties.factors * (1 + len(y) ** 0.5 / 5))
-            penalty = np.append(factors, self._penalties.bias)
+            penalty = np.append(np.full(rule.item.shape[1], factors * (1 + len(y) ** 0.5 / 5)), bias)
             for _ in range(3 if rule.logistic else 1):  # Gauss-Newton, which is exact at once for the identity
                 value, slopes = x @ solved[row], x
                 if rule.logistic:
@@ -142,6 +138,8 @@ class RatingSolver:
     def __call__(self, profiles: Profiles) -> tuple[np.ndarray, np.ndarray]:
         """Each profile's vector and bias."""
         before = self._data.profiles(profiles.rows)
-        own = (self._fitted(profiles.rows) - self._solve(before)) * (before.pairs.rated.user_counts > 0)[:, None]
-        solved = self._solve(profiles) + own
+        own = (self._fitted(profiles.rows) - self._solve(before, **self._penalties)) * (
+            before.pairs.rated.user_counts > 0
+        )[:, None]
+        solved = self._solve(profiles, **self._penalties) + own
         return solved[:, :-1].astype(np.float32), self._rule.spread * solved[:, -1]

@@ -42,12 +42,10 @@ def factor_validator(model: "FactorModel", split: Split, run: Run) -> Validator:
         def validate(params: Params, weights: Weights) -> jax.Array:
             return check(devices.compute_tables(shared.factors(), run.mesh, params, batch, weights))
 
-        options = shared.duration() | ({"validate": validate} if stops_early else {})
+        options: dict[str, Any] = shared.duration() | ({"validate": validate} if stops_early else {})
         weights = [model.replace(**settings).weights() for settings in group]
-        trials = []
-        for settings, own, result in zip(
-            group, weights, train_together(shared.descent(), params, batch, weights, run=run, **options), strict=True
-        ):
+        results, trials = train_together(shared.descent(), params, batch, weights, run=run, **options), []
+        for settings, own, result in zip(group, weights, results, strict=True):
             found, curve = {"learning_rate": result.learning_rate}, result.curve.copy()
             if stops_early:
                 # The last step that is as good as the best, noise aside: the fit is then nearer to rest.

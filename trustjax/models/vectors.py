@@ -25,7 +25,7 @@ class Vectors:
     def top(self, data: Dataset, users: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array) -> Lists:
         left = take_known(self.user, users)
         right = (self.item if len(items) == len(self.item) else self.item[items]).T
-        general = ~left.any(axis=1)
+        general = np.count_nonzero(left, axis=1) == 0
 
         def scores(block: slice) -> np.ndarray:
             table = left[block] @ right

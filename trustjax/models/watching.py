@@ -38,7 +38,7 @@ def rating_check(
     train, test = split.train.rated, split.test.rated
     users, items = test.rows_in(train)
     rated = np.stack([take_known(train.user_counts, users), take_known(train.item_counts, items)]) > 0
-    ratings = np.float32([test.rating, fallback.unclipped(users, items)])
+    ratings = np.array([test.rating, fallback.unclipped(users, items)], np.float32)
     held_out = replicate(_Ratings(users, items, rated, users >= 0, *ratings), mesh)
     return lambda factors: _rmse(factors, held_out, rating_map, split.train.scale, logistic)
 
@@ -59,17 +59,17 @@ def list_check(split: Split, mesh: Any) -> Callable[[Factors], jax.Array]:
     train, (users, relevant, totals) = split.train, validation_users(split, _USERS)
     items = np.argsort(-train.item_counts, kind="stable")[:_ITEMS]
     known = take_known(train.active_users, users, False)
-    marks = (
-        relevant[:, items].astype(np.int8) - 2 * rows_or_empty(train.seen, users)[:, items].astype(np.int8)
-    ).toarray()
-    discounts = 1 / np.log2(np.arange(VALIDATION_TOP) + 2)
-    weights = np.float32(known / np.cumsum(discounts)[np.minimum(totals, VALIDATION_TOP) - 1] / max(known.sum(), 1))
+    seen = rows_or_empty(train.seen, users)
+    marks = relevant[:, items].astype(np.int8).toarray() - 2 * seen[:, items].astype(np.int8).toarray()
+    discounts = 1 / np.log2(np.arange(VALIDATION_TOP, dtype=np.float32) + 2)
+    ideal = np.cumsum(discounts)[np.minimum(totals, VALIDATION_TOP) - 1]
+    weights = (known / ideal / max(known.sum(), 1)).astype(np.float32)
 
     def in_blocks(array: np.ndarray) -> np.ndarray:
         padding = [(0, _BLOCK - 1 - (len(array) - 1) % _BLOCK if len(array) else _BLOCK)] + [(0, 0)] * (array.ndim - 1)
         return np.pad(array, padding).reshape(-1, _BLOCK, *array.shape[1:])
 
-    held_out = replicate((items, np.float32(discounts), [in_blocks(each) for each in (users, marks, weights)]), mesh)
+    held_out = replicate((items, discounts, [in_blocks(each) for each in (users, marks, weights)]), mesh)
     return lambda factors: _minus_ndcg(factors, *held_out)
 
 

@@ -1,7 +1,7 @@
 """The training loop of every model that learns by gradient."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +13,7 @@ from trustjax.training.descent import Descent, advance
 from trustjax.training.run import Run
 
 _CHECKPOINT_EVERY = 5  # checks; an accelerator runs that far ahead of the host too
-LOWERINGS = (1, 5, 25, 125)  # the divisors of a learning rate at which no step helps
+_LOWERINGS = (1, 5, 25, 125)  # the divisors of a learning rate at which no step helps
 
 
 class Result(NamedTuple):
@@ -68,8 +68,8 @@ def train_together(
     run = run or Run()
     batch = jax.device_put(batch) if run.mesh is None else batch
     plan = _Plan(steps, check_every, patience, validate, until_settled)
-    for divisor in LOWERINGS if lower_rate and steps else LOWERINGS[:1]:
-        results = _attempt(descent, params, batch, settings, learning_rate / divisor, plan, run)
+    for divisor in _LOWERINGS if lower_rate and steps else _LOWERINGS[:1]:
+        results = _run(_Attempt(descent, params, settings, plan, run.mesh), batch, learning_rate / divisor, run)
         if any(result.descended for result in results):
             break
     for result in results:
@@ -88,77 +88,93 @@ class _Plan(NamedTuple):
     until_settled: bool
 
 
-def _attempt(
-    descent: Descent, params: Any, batch: Any, settings: Sequence[Any], rate: float, plan: _Plan, run: Run
-) -> list[Result]:
-    together, watched = len(settings) > 1, plan.validate is not None or plan.until_settled
+class _Attempt:
+    """One run from the start, for each of some settings."""
 
-    def stack(trees: Sequence[Any]) -> Any:
-        return jax.tree.map(lambda *leaves: np.stack(leaves), *trees) if together else trees[0]
+    def __init__(self, descent: Descent, params: Any, settings: Sequence[Any], plan: _Plan, mesh: Any) -> None:
+        self.descent, self.settings, self.plan, self.mesh = descent, settings, plan, mesh
+        self.weights = self._stack(settings)
+        self.state = devices.replicate(self._stack([descent.first_state(params)] * len(settings)), mesh)
+        watched = plan.validate is not None or plan.until_settled
+        self.watches = [devices.replicate(stopping.first_watch(params), mesh) for _ in settings if watched]
+        self.curves = np.zeros((0, len(settings), 4))  # (step, loss, error, checks since a gain) for each setting
 
-    def pick(tree: Any, at: int) -> Any:
-        return jax.tree.map(lambda leaf: leaf[at], tree) if together else tree
+    @property
+    def step(self) -> int:
+        """How far the run is."""
+        return int(self.curves[-1, 0, 0])
 
-    weights, state = stack(settings), devices.replicate(stack([descent.first_state(params)] * len(settings)), run.mesh)
-    watches = [devices.replicate(stopping.first_watch(params), run.mesh) for _ in settings if watched]
-    # Rows of (step, loss, error, checks waited) for each setting: those on the host, and those not yet fetched.
-    curves, queued = np.zeros((0, len(settings), 4)), list[Any]()
+    @property
+    def finished(self) -> bool:
+        """Whether the steps are taken, or no setting gains any more."""
+        return self.step >= self.plan.steps or bool((self.curves[-1, :, 3] >= self.plan.patience).all())
 
-    def check(step: int, losses: Any) -> None:
-        rows = []
-        for at, setting in enumerate(settings):
-            loss, error, waited = pick(losses, at) if step else np.nan, np.nan, 0
-            if watched:
-                current = pick(state[0], at)
-                error = plan.validate(current, setting) if plan.validate else loss if step else np.float32(np.inf)
-                watches[at] = stopping.watch(watches[at], current, error, step, plan.patience)
-                waited = watches[at].waited
-            rows.append((step, loss, error, waited))
-        queued.append(rows)
-
-    def fetched() -> np.ndarray:
-        rows = np.array(jax.device_get(queued), float).reshape(-1, len(settings), 4)
-        queued.clear()
-        return np.concatenate([curves, rows])
-
-    def finished() -> bool:
-        return curves[-1, 0, 0] >= plan.steps or bool((curves[-1, :, 3] >= plan.patience).all())
-
-    ahead = 1 if devices.is_on_cpu(state) else _CHECKPOINT_EVERY
-    with contextlib.ExitStack() as resources:
-        bar = resources.enter_context(run.bar(plan.steps, "step"))
-        slot = resources.enter_context(run.checkpoints.next_slot()) if run.checkpoints else None
-        if slot and (saved := slot.restore()):
-            *on_device, curves = jax.tree.unflatten(jax.tree.structure((state, watches, 0)), saved)
-            state, watches = devices.replicate(tuple(on_device), run.mesh)
+    def begin(self, saved: Sequence[np.ndarray] | None) -> None:
+        """Checks the first values, or goes on from what `arrays` gave."""
+        if saved is None:
+            self._record([self._check(0, self._stack([np.float32(np.nan)] * len(self.settings)))])
         else:
-            check(0, None)
-            curves = fetched()
-        while not finished():
-            done, firsts = int(curves[-1, 0, 0]), []
-            for start in range(done, plan.steps, plan.check_every)[:ahead]:
-                step = min(start + plan.check_every, plan.steps)
-                stop = np.int32(step)
-                if watched and ahead > 1:
-                    stop = stopping.unless_stopped(
-                        [each.waited for each in watches], plan.patience, np.int32(start), stop
-                    )
-                state, first, last = advance(
-                    descent, run.mesh, together, state, batch, weights, rate, np.int32(start), stop, plan.steps
-                )
-                check(step, last)
-                firsts.append(first)
-            curves = fetched()
-            if not done:
-                curves[0, :, 1] = firsts[0]
-            bar.update(step - bar.n)
-            if slot and (finished() or (len(curves) - 1) % _CHECKPOINT_EVERY == 0):
-                slot.save(step, jax.tree.leaves((state, watches, curves)))
+            *on_device, self.curves = jax.tree.unflatten(jax.tree.structure((self.state, self.watches, 0)), saved)
+            self.state, self.watches = devices.replicate(tuple(on_device), self.mesh)
 
-    results = []
-    for at, curve in enumerate(curves.swapaxes(0, 1)):
-        curve = curve[: 1 + np.count_nonzero(curve[:, 3] < plan.patience), :3]  # as far as it would have gone alone
-        best = np.argmin(np.nan_to_num(curve[:, 2], nan=np.inf)) if watched else -1
-        final = jax.tree.map(np.asarray, watches[at].best if watched else pick(state[0], at))
-        results.append(Result(final, int(curve[best, 0]), rate, curve))
-    return results
+    def arrays(self) -> list[Any]:
+        """All that a checkpoint must hold."""
+        return jax.tree.leaves((self.state, self.watches, self.curves))
+
+    def go_on(self, batch: Any, rate: float, checks: int) -> None:
+        """Queues the steps up to some further checks, and only then waits for the device."""
+        plan, rows, firsts = self.plan, [], []
+        for start in np.arange(self.step, plan.steps, plan.check_every, np.int32)[:checks]:
+            stop = step = np.int32(min(start + plan.check_every, plan.steps))
+            if self.watches and checks > 1:
+                stop = stopping.unless_stopped([each.waited for each in self.watches], plan.patience, start, step)
+            problem = self.descent, self.mesh, len(self.settings) > 1, self.state, batch, self.weights
+            self.state, first, last = advance(*problem, rate, start, stop, plan.steps)
+            rows.append(self._check(int(step), last))
+            firsts.append(first)
+        if not self.step:
+            self.curves[0, :, 1] = firsts[0]
+        self._record(rows)
+
+    def results(self, rate: float) -> Iterator[Result]:
+        """What each setting came to. One that stopped gaining before the others ends where it would have alone."""
+        for at, curve in enumerate(self.curves.swapaxes(0, 1)):
+            curve = curve[: 1 + np.count_nonzero(curve[:, 3] < self.plan.patience), :3]
+            best = np.argmin(np.nan_to_num(curve[:, 2], nan=np.inf)) if self.watches else -1
+            params = self.watches[at].best if self.watches else self._pick(self.state[0], at)
+            yield Result(jax.tree.map(np.asarray, params), int(curve[best, 0]), rate, curve)
+
+    def _check(self, step: int, losses: Any) -> list[tuple[Any, ...]]:
+        rows: list[tuple[Any, ...]] = []
+        for at, setting in enumerate(self.settings):
+            loss = self._pick(losses, at)
+            if not self.watches:
+                rows.append((step, loss, np.nan, 0))
+                continue
+            params = self._pick(self.state[0], at)
+            error = self.plan.validate(params, setting) if self.plan.validate else loss
+            self.watches[at] = stopping.watch(self.watches[at], params, error, step, self.plan.patience)
+            rows.append((step, loss, error, self.watches[at].waited))
+        return rows
+
+    def _record(self, rows: list[Any]) -> None:
+        self.curves = np.concatenate([self.curves, np.array(jax.device_get(rows), float)])
+
+    def _stack(self, trees: Sequence[Any]) -> Any:
+        return jax.tree.map(lambda *leaves: np.stack(leaves), *trees) if len(trees) > 1 else trees[0]
+
+    def _pick(self, tree: Any, at: int) -> Any:
+        return jax.tree.map(lambda leaf: leaf[at], tree) if len(self.settings) > 1 else tree
+
+
+def _run(attempt: _Attempt, batch: Any, rate: float, run: Run) -> list[Result]:
+    ahead = 1 if devices.is_on_cpu(attempt.state) else _CHECKPOINT_EVERY
+    slots = run.checkpoints.next_slot() if run.checkpoints else contextlib.nullcontext()
+    with run.bar(attempt.plan.steps, "step") as bar, slots as slot:
+        attempt.begin(slot and slot.restore())
+        while not attempt.finished:
+            attempt.go_on(batch, rate, ahead)
+            bar.update(attempt.step - bar.n)
+            if slot and (attempt.finished or (len(attempt.curves) - 1) % _CHECKPOINT_EVERY == 0):
+                slot.save(attempt.step, attempt.arrays())
+    return list(attempt.results(rate))

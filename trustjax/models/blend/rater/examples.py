@@ -22,9 +22,9 @@ from trustjax.models.blend.training import Examples, concatenate
 from trustjax.training.run import Run
 
 _ENOUGH_RATINGS = 400_000  # on Epinions, more add time and no accuracy
-_ENOUGH_COLD = 4000  # examples of users without ratings; they give a level's share to within 0.01
-_MOST_COLD = 0.1  # as a share of all examples
-_FEWER_SWEEPS = 4  # for a fit that has a start
+_ENOUGH_COLD = 6000  # examples of users without ratings; they give a level's share to within 0.01
+_MOST_COLD = 0.5  # as a share of all examples
+_FEWEST_SWEEPS = 6  # of a fit that has a start; 3 cost Epinions' cold users 0.001 on validation
 _OLDEST_CUT = 0.2  # as a share of the ratings; on Ciao, starting at half lost 0.001 on validation
 
 
@@ -65,10 +65,10 @@ class Fitter:
 
     def examples(self, run: Run, *, few: bool = False) -> Examples:
         """The examples of all splits, or if `few` will do, of one."""
+        groups = [self._groups[0]._replace(splits=self._groups[0].splits[:1])] if few else self._groups
+        parts = [run.remember(functools.partial(self._of_group, group)) for group in groups]
         # A checkpoint keeps only the arrays, so the features' names come from describing nothing.
         names = jax.tree.structure(self.examples_of(self._data.select(np.zeros(len(self._data), bool))))
-        groups = [self._groups[0]._replace(splits=self._groups[0].splits[:1])] if few else self._groups
-        parts = (run.remember(functools.partial(self._of_group, group)) for group in groups)
         return concatenate([jax.tree.unflatten(names, arrays) for arrays in parts])
 
     def examples_of(self, ratings: Dataset) -> Examples:
@@ -83,7 +83,7 @@ class Fitter:
         return self._inference.fit(Activity.of_everyone(group.common(), self.levels), self._sweeps)[1]
 
     def _refine(self, activity: Activity, start: State) -> Factors:
-        return self._inference.fit(activity, math.ceil(self._sweeps / _FEWER_SWEEPS), start)[0]
+        return self._inference.fit(activity, max(self._sweeps // 4, _FEWEST_SWEEPS), start)[0]
 
     def _describer(self, activity: Activity, factors: Factors) -> Describer:
         clock = Clock.of(activity.time) if self.timed and activity.time is not None else None
@@ -118,13 +118,15 @@ def _as_if_cold(describer: Describer, index: Index, train: Dataset, examples: Ex
     """Some of the examples again, as if their users had links and nothing else, to make up a `share` of such.
 
     Every new user starts so, yet few or no held-out ratings are of such users, and the network would have to
-    extrapolate. The users with the fewest ratings stand in, as the most like them.
+    extrapolate. The users with the fewest ratings stand in, as the most like them, with one example each.
     """
     counts = train.rated.user_counts[examples.targets.user]
-    chosen = np.argsort(counts, kind="stable")[np.count_nonzero(counts == 0) : int(share * len(counts))]
-    targets = Targets(*(array[chosen] for array in examples.targets))
-    users, rows = np.unique(targets.user, return_inverse=True)
-    profiles = train.profiles(users)
+    wanted = max(int(share * len(counts)) - np.count_nonzero(counts == 0), 0)
+    shuffled = np.random.default_rng(0).permutation(np.flatnonzero(counts))
+    one_each = shuffled[np.unique(examples.targets.user[shuffled], return_index=True)[1]]
+    chosen = one_each[np.argsort(counts[one_each], kind="stable")[:wanted]]
+    targets, rows = Targets(*(array[chosen] for array in examples.targets)), np.arange(len(chosen))
+    profiles = train.profiles(targets.user)
     profiles = profiles._replace(pairs=profiles.pairs.select(np.zeros(len(profiles.pairs), bool)))
     features, logits = describer.describe(describer.index_profiles(profiles, index), rows, targets.item)
     return Examples(features, logits, targets._replace(hidden=~targets.hidden))

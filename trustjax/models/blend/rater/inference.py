@@ -5,6 +5,8 @@ the noise levels, so there is nothing to tune.
 """
 
 import dataclasses
+import functools
+import math
 from typing import NamedTuple
 
 import jax
@@ -29,19 +31,20 @@ from trustjax.models.blend.rater.factors import (
 )
 from trustjax.models.blend.rater.gaussians import Array, Backend, Gaussians, Sums
 from trustjax.models.blend.rater.spectra import find_bases, leading_directions
-from trustjax.sparse import HIGHEST, SparseMatrix, matmul, row_sums
+from trustjax.sparse import HIGHEST, SparseMatrix, matmul, row_sums, take
 
 # These were chosen on validation ratings of FilmTrust and Epinions.
 _FACTOR_VARIANCE = 0.11  # fixed, because estimating it switches off factors that still help
 _PSEUDO_RATINGS = 25.0
-_RIDGES = {"constant": 7, "log_count": 60, "embedding": 15, "log_links": 240, "graph_embedding": 15, "neighbours": 7}
-_RIDGES["distrusted"] = _RIDGES["neighbours"]
+_RIDGES = {"constant": 7, "log_count": 60, "embedding": 15, "log_links": 240, "graph_embedding": 15}
+_RIDGES |= {"neighbours": 7, "distrusted": 7}
 _FIRST_SIZE = 0.4  # of the items' factors
 _SWEEPS_WITHOUT_PRIORS = 2  # until there are factors for the priors to learn from
 
-_JAX = Backend(jnp, jax.lax.fori_loop)
 _BLOCK = 128  # rows whose update stays in a CPU's cache
 _CURVATURE_ROWS = 4096  # the curvature only sets the size of a step, so a sample will do
+
+_update = jax.jit(functools.partial(gaussians.update, Backend(jnp, jax.lax.fori_loop)))  # traced once for both sides
 
 
 class Side(NamedTuple):
@@ -137,12 +140,12 @@ def _sweep(
     def one_sweep(number: Array, state: State) -> State:
         users, items, precision = state
         # The last sweep leaves the priors alone, so that they are the ones that the rows were solved with.
-        rate = jnp.where((number >= wait) & (number < count - 1), 1.0, 0.0)
+        learn = (number >= wait) & (number < count - 1)
         said = jnp.hstack([users.rows.own_mean, users.rows.certainty])
         linked = [neighbours_mean(*jnp.split(matmul(graph, said), 2, axis=1)) for graph in graphs]
         of_users = jnp.hstack([features[0], *linked])
-        users = _step(users, _sums(ratings, counts[0], items.rows), of_users, ridges[0], precision, rate)
-        items = _step(items, _sums(ratings.T, counts[1], users.rows), features[1], ridges[1], precision, rate)
+        users = _step(users, _sums(ratings, counts[0], items.rows), of_users, ridges[0], precision, learn)
+        items = _step(items, _sums(ratings.T, counts[1], users.rows), features[1], ridges[1], precision, learn)
         error = jnp.sum(items.rows.noise * items.rows.error)
         return State(users, items, (counts[1].sum() + _PSEUDO_RATINGS) / (error + _PSEUDO_RATINGS))
 
@@ -154,36 +157,39 @@ def _sums(ratings: SparseMatrix, counts: Array, other: Gaussians) -> Sums:
     return Sums(
         matmul(ratings.with_values(1.0), table),
         matmul(ratings, table[:, -other.mean.shape[1] - 1 :]),
-        matmul(ratings.with_values(ratings.values**2), table[:, -1:])[:, 0],
+        row_sums(ratings.with_values(ratings.values**2 * take(other.noise, ratings.columns))),
         counts,
     )
 
 
-def _step(side: Side, sums: Sums, features: Array, ridge: Array, precision: Array, rate: Array) -> Side:
+def _step(side: Side, sums: Sums, features: Array, ridge: Array, precision: Array, learn: Array) -> Side:
     """Updates the rows, then moves the prior toward the marginal likelihood's maximum."""
     expected = jnp.matmul(features, side.regression, precision=HIGHEST)
 
     def update(block: Array) -> Gaussians:
         sums, expected, noise = block
-        return gaussians.update(_JAX, sums, expected, side.variance, precision, noise, _PSEUDO_RATINGS)
+        return _update(sums, expected, side.variance, precision, noise, _PSEUDO_RATINGS)
 
     blocks = jax.tree.map(lambda table: table.reshape(-1, _BLOCK, *table.shape[1:]), (sums, expected, side.rows.noise))
     rows = jax.tree.map(lambda table: table.reshape(-1, *table.shape[2:]), jax.lax.map(update, blocks))
 
     # Half of Newton's step, and MacKay's update: both weigh a row by its certainty, where EM would crawl.
-    surprise, stride = rows.mean - expected, -(-len(features) // _CURVATURE_ROWS)
+    surprise = rows.mean - expected
     slopes = jnp.matmul(surprise.T, features, precision=HIGHEST).T - ridge[:, None] * side.regression
-    sample, certainty = features[::stride], stride * rows.certainty[::stride]
-
-    def newton(columns: slice) -> Array:
-        weighted = sample * certainty[:, columns].max(axis=1, keepdims=True, initial=0)
-        curvature = jnp.matmul(weighted.T, sample, precision=HIGHEST) + jnp.diag(ridge)
-        return jax.scipy.linalg.solve(curvature, slopes[:, columns], assume_a="pos")
-
-    steps = jnp.hstack([newton(slice(-1)), newton(slice(-1, None))])  # the factors share a bound on their curvature
+    steps = _newton_steps(features, rows.certainty, ridge, slopes)
     bias_variance = (jnp.sum(surprise[:, -1] ** 2) + 0.1) / (rows.certainty[:, -1].sum() + 2)
-    variance = side.variance.at[-1].add(rate * (bias_variance - side.variance[-1]))
-    return Side(rows, side.regression + rate / 2 * steps, variance)
+    variance = jnp.append(side.variance[:-1], jnp.where(learn, bias_variance, side.variance[-1]))
+    return Side(rows, side.regression + jnp.where(learn, steps / 2, 0), variance)
+
+
+def _newton_steps(features: Array, certainty: Array, ridge: Array, slopes: Array) -> Array:
+    """Each column of `slopes` over its curvature. The factors share a bound on theirs, which saves most of the time."""
+    stride = math.ceil(len(features) / _CURVATURE_ROWS)
+    sample, certainty = (jax.lax.slice_in_dim(table, 0, None, stride) for table in (features, certainty))
+    weights = stride * jnp.stack([certainty[:, :-1].max(axis=1, initial=0), certainty[:, -1]])
+    curvatures = jnp.matmul(weights[:, None] * sample.T, sample, precision=HIGHEST) + jnp.diag(ridge)
+    steps = jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(curvatures), True), jnp.stack([slopes, slopes]))
+    return jnp.hstack([steps[0, :, :-1], steps[1, :, -1:]])
 
 
 def _blank(count: int, widths: dict[str, int], rank: int) -> Side:

@@ -47,6 +47,8 @@ class Summariser:
         of_items = self._of_ratings(everyone, everyone.ratings.indices, residuals, items)
         for name in RATER_TRAITS:
             of_items[f"raters_{name}"] = _means(everyone.ratings.indices, of_users[name][everyone.row], len(items.mean))
+        of_raters = of_users["log_count"][everyone.row]
+        of_items["rare_raters_mean"] = _rare_means(everyone, everyone.ratings.indices, of_raters, len(items.mean))
         return Summaries(of_users | self._of_neighbours(everyone, Summaries(of_users, of_items)), of_items)
 
     def summarise_users(self, activity: Activity, residuals: np.ndarray, users: Users, others: Summaries) -> Columns:
@@ -60,10 +62,10 @@ class Summariser:
         return columns
 
     def _of_neighbours(self, activity: Activity, others: Summaries) -> Columns:
-        columns = {}
+        height, items = activity.ratings.shape[0], activity.ratings.indices
+        columns = {"rare_items_mean": _rare_means(activity, activity.row, others.items["log_count"][items], height)}
         for name in TRAITS:
-            of_items = others.items[name][activity.ratings.indices]
-            columns[f"items_{name}"] = _means(activity.row, of_items, activity.ratings.shape[0])
+            columns[f"items_{name}"] = _means(activity.row, others.items[name][items], height)
             for who, links in (("trustees", activity.trustees), ("trusters", activity.trusters)):
                 columns[f"{who}_{name}"] = links @ others.users[name] / (entry_counts(links) + self.shrinkage)
         return columns
@@ -90,3 +92,10 @@ class Summariser:
 
 def _means(rows: np.ndarray, values: np.ndarray, height: int) -> np.ndarray:
     return (np.bincount(rows, values, height) / np.maximum(np.bincount(rows, minlength=height), 1)).astype(np.float32)
+
+
+def _rare_means(activity: Activity, rows: np.ndarray, log_counts: np.ndarray, height: int) -> np.ndarray:
+    """Mean ratings in which an item or rater with few ratings counts most, since a new one will be like those."""
+    weights = np.exp(-log_counts)
+    totals = np.bincount(rows, weights * activity.ratings.data, height)
+    return (totals / (np.bincount(rows, weights, height) + 1)).astype(np.float32)

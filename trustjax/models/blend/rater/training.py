@@ -19,7 +19,6 @@ from trustjax.sparse import Array
 from trustjax.training.run import Run
 
 _FEWEST_EXAMPLES = 500  # with fewer, validation could not tell a gain from luck
-_MANY_EXAMPLES = 300_000  # so many bear twice the passes before they overfit
 
 
 def learn_rater(
@@ -56,8 +55,6 @@ def learn_correction(
         return Network.zero(len(levels.values)), validation
     if fitter.timed:  # each rating is there twice, and many share all their user's features
         epochs = math.ceil(epochs / 3)
-    elif count >= _MANY_EXAMPLES:
-        epochs *= 2
     network = learn_network(
         level_loss,
         *(some._replace(targets=some.targets.shares) for some in (examples, validation)),

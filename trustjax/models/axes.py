@@ -28,7 +28,7 @@ class Layout(NamedTuple):
 
 
 @functools.cache
-def hints(cls: type) -> dict[str, Any]:
+def hints(cls: Any) -> dict[str, Any]:
     """The type of each field of a dataclass."""
     found = typing.get_type_hints(cls, include_extras=True)
     return {field.name: found[field.name] for field in dataclasses.fields(cls)}
@@ -57,7 +57,7 @@ def check(state: Any, sizes: Mapping[str, int]) -> None:
     if isinstance(state, Dataset):
         sizes = {"users": len(state.users), "items": len(state.items)}
     own = dict(sizes)
-    for name, hint in hints(type(state)).items():
+    for name, hint in hints(state.__class__).items():
         layout, problem = _layout(hint), f"{type(state).__name__}.{name} does not fit the rest"
         for value in _arrays(getattr(state, name)):
             if dataclasses.is_dataclass(value):
@@ -105,5 +105,5 @@ def with_only(state: T, kept: Mapping[str, np.ndarray]) -> T:
             value = (np.cumsum(mask) - 1).astype(value.dtype)[value[mask[value]]]
         return value
 
-    fields = {name: cut(getattr(state, name), _layout(hint)) for name, hint in hints(type(state)).items()}
+    fields = {name: cut(getattr(state, name), _layout(hint)) for name, hint in hints(state.__class__).items()}
     return type(state)(**fields)

@@ -42,13 +42,13 @@ class VectorSolver:
 
     def _features(self, profiles: Profiles) -> np.ndarray:
         pairs = profiles.pairs
-        rarity = np.float32((self._data.item_counts[pairs.item] + 1) ** -0.5)
+        rarity = (self._data.item_counts[pairs.item] + 1).astype(np.float32) ** -0.5
         items = [_pooled(pairs.matrix(weights), self._item, 0.5) for weights in (None, rarity)]
         return np.hstack([*items, _pooled(profiles.trustees + profiles.trusters, self._user, 0.5)])
 
     def __call__(self, profiles: Profiles) -> np.ndarray:
         now, before = self._features(profiles), self._features(self._data.profiles(profiles.rows))
-        return (take_known(self._user, profiles.rows) + (now - before) @ self._map) * now.any(axis=1)[:, None]
+        return (take_known(self._user, profiles.rows) + (now - before) @ self._map) * now.any(axis=1, keepdims=True)
 
 
 class RatingRule(NamedTuple):

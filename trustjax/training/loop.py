@@ -124,7 +124,7 @@ class _Attempt:
     def go_on(self, batch: Any, rate: float, checks: int) -> None:
         """Queues the steps up to some further checks, and only then waits for the device."""
         plan, rows, firsts = self.plan, [], []
-        for start in np.arange(self.step, plan.steps, plan.check_every, np.int32)[:checks]:
+        for start in np.arange(self.step, plan.steps, plan.check_every, dtype=np.int32)[:checks]:
             stop = step = np.int32(min(start + plan.check_every, plan.steps))
             if self.watches and checks > 1:
                 stop = stopping.unless_stopped([each.waited for each in self.watches], plan.patience, start, step)
@@ -171,7 +171,7 @@ def _run(attempt: _Attempt, batch: Any, rate: float, run: Run) -> list[Result]:
     ahead = 1 if devices.is_on_cpu(attempt.state) else _CHECKPOINT_EVERY
     slots = run.checkpoints.next_slot() if run.checkpoints else contextlib.nullcontext()
     with run.bar(attempt.plan.steps, "step") as bar, slots as slot:
-        attempt.begin(slot and slot.restore())
+        attempt.begin(slot.restore() if slot else None)
         while not attempt.finished:
             attempt.go_on(batch, rate, ahead)
             bar.update(attempt.step - bar.n)

@@ -16,7 +16,7 @@ from trustjax.losses.terms import count_strengths
 from trustjax.models.hyperparameters import setting, tuned
 from trustjax.models.ratings.presets import Presets, printed
 from trustjax.models.ratings.svd import base_penalty, count_penalty
-from trustjax.models.ratings.two_tasks import RatingsOrLists
+from trustjax.models.ratings.two_tasks import RatingsOrLists, confidence
 from trustjax.models.scorer import derived
 from trustjax.pretraining import crbm
 from trustjax.pretraining.autoencoder import MOST_UPDATES
@@ -31,12 +31,13 @@ class DLMF(RatingsOrLists):
     """Deep-learning matrix factorisation (Deng, Huang, Xu, Wu and Wu)."""
 
     name: ClassVar[str] = "dlmf"
-    structural: ClassVar[Sequence[str]] = ("clique_prob", "noise", "code_scale")
+    structural: ClassVar[Sequence[str]] = (*RatingsOrLists.structural, "clique_prob", "noise", "code_scale")
     presets: ClassVar[Presets] = {
         "paper_epinions": {**_PRINTED, "mu": 10.0, "rank": 80},
         "paper_flixster": {**_PRINTED, "mu": 5.0, "rank": 70},
     }
 
+    confidence: float | None = confidence(1.0)
     penalty: float | None = count_penalty()
     base_penalty: float | None = base_penalty(for_lists=5.0)
     alpha: float | None = tuned(

@@ -15,7 +15,7 @@ from trustjax.losses.parts import Strengths
 from trustjax.models.factors import FactorModel
 from trustjax.models.hyperparameters import setting, tuned
 from trustjax.models.ratings.presets import Presets, printed
-from trustjax.models.ratings.two_tasks import RatingsOrLists
+from trustjax.models.ratings.two_tasks import RatingsOrLists, confidence
 from trustjax.training.run import Run
 
 _HELD_BACK = (0.003, 0.015, 0.06, 0.25, 1.0, 4.0, 16.0)
@@ -91,6 +91,7 @@ class TrustSVD(RatingsOrLists):
         "paper_epinions": printed(printed=True, penalty=0.003, trust_weight=0.002),
     }
 
+    confidence: float | None = confidence(2.2)
     penalty: float | None = count_penalty()
     base_penalty: float | None = base_penalty()
     implicit_penalty: float | None = _implicit_penalty()
@@ -131,7 +132,7 @@ class SoTPSVD(TrustSVD):
     """TrustSVD on the propagated trust graph."""
 
     name: ClassVar[str] = "sotpsvd"
-    structural: ClassVar[Sequence[str]] = ("attenuation", "indirect_weight")
+    structural: ClassVar[Sequence[str]] = (*RatingsOrLists.structural, "attenuation", "indirect_weight")
     presets: ClassVar[Presets] = {
         name: {**preset, "normalise": False, "signed": False} for name, preset in TrustSVD.presets.items()
     }

@@ -150,6 +150,11 @@ def test_old_links_and_items_weigh_less_in_a_users_vector(config):
         assert old_over_new(0.5, table, rows) < 0.4
 
 
+def test_a_disliked_pair_weighs_less_in_a_list(tiny):
+    pairs = trustjax.TrustSVD(task="lists").problem(tiny).batch.interactions
+    np.testing.assert_allclose(pairs.values[:6], np.where(tiny.rating >= 4, 1, 0.3))
+
+
 def test_a_strangers_optax_loop(small):
     batch = losses.make_batch(small)
     params, weights, optimizer = losses.init_params(batch, 3), trustjax.TrustSVD().weights(), optax.adam(0.02)

@@ -45,7 +45,7 @@ class DLMF(RatingsOrLists):
         (0.0, 0.6, 1.0),
         "α, the weight of trustees' vectors in a user's",
         high=1,
-        lists=(0.4, (0.0, 0.2, 0.7, 1.0)),
+        lists=(0.2, (0.0, 0.4, 0.7, 1.0)),
         always=True,
     )
     mu: float | None = tuned(1.0, (0.0, 4.0, 16.0, 64.0), "μ, the weight of the community term", always=True)

@@ -105,6 +105,13 @@ def test_hubs_are_sampled_within_the_budget_and_keep_their_weight():
 # Features and loss
 
 
+def dense_interest(data):
+    stars = data.matrix(data.rating).toarray().astype(int)
+    dislike = np.array([0, 1, 1, 1 / 3, 0, 0])[stars]
+    rest = (stars > 0) - dislike
+    return rest + dislike * np.minimum(rest.sum(1) / (dislike.sum(1) + 1e-9), 0.75)[:, None], dislike
+
+
 def test_walk_features_and_the_first_score_equal_dense_products():
     data = trustjax.synthetic_data(users=40, items=30, ratings=300, links=100, tail=0.5, enemies=20).without_times()
     index, (users, items) = Index(data, training.settings_for(data), None), data.shape
@@ -115,7 +122,7 @@ def test_walk_features_and_the_first_score_equal_dense_products():
         each.toarray().astype(float) for each in (data.matrix(), data.matrix(data.liked), data.graph, data.distrust)
     )
     preference = data.matrix((data.rating - data.rating.mean()) / data.rating.std()).toarray()
-    interest = data.matrix(np.array([0, 0, 0, 2 / 3, 1, 1])[data.rating.astype(int)]).toarray()
+    interest, dislike = dense_interest(data)
     weight, through = (has.sum(1) + 5) ** -0.5, (has.sum(0) + 1) ** -0.7
     others, trusters, ties = (
         (1 - np.eye(users)) * (distrust == 0) * weight,
@@ -124,7 +131,7 @@ def test_walk_features_and_the_first_score_equal_dense_products():
     )
     groups = {
         "alike": interest * through @ has.T * others,
-        "disliked": (has - interest) * through @ has.T * others,
+        "disliked": dislike * through @ has.T * others,
         "agreeing": preference * through @ preference.T * others,
         "trustees": trust * others,
         "trusters": trusters * others,
@@ -156,9 +163,9 @@ def test_features_of_vectors_equal_their_formulas(model):
         cosines = theirs @ own / np.linalg.norm(own) / np.linalg.norm(theirs, axis=1)
         np.testing.assert_allclose(features["filter_cosine_24"][row], cosines, atol=1e-3)
         cosines = np.maximum(unit[data.item[data.user == user]] @ unit[items[row]].T, 0)
-        interest = np.array([0, 0, 0, 2 / 3, 1, 1])[data.rating[data.user == user].astype(int)]
+        interest, dislike = (each[user, data.item[data.user == user]] for each in dense_interest(data))
         np.testing.assert_allclose(features["history_nearest"][row], (cosines.T * interest).max(axis=1), atol=1e-3)
-        for name, weights in ("history_near", interest), ("history_disliked", 1 - interest):
+        for name, weights in ("history_near", interest), ("history_disliked", dislike):
             np.testing.assert_allclose(
                 features[name][row], (weights @ cosines**4 / (weights.sum() + 1e-4)) ** 0.25, atol=1e-3
             )

@@ -42,7 +42,7 @@ def _of_walks(index: Index, queries: Queries, items: np.ndarray) -> tuple[dict[s
         walks = {name: WALKS[name][1:] for name in index.settings.walks if WALKS[name][0] == group}
         carried, kinds = [weights[weight] for weight, _ in walks.values()], [kind for _, kind in walks.values()]
         frontier = Frontier.of(users, first, *carried, kinds=[PLAIN, *kinds])
-        reached, *signals = sums_at(index.items_of, frontier, items, 4 * index.settings.budget)
+        reached, *signals = sums_at(index.items_of, frontier, items, index.settings.wide_budget)
         reach += reached
         for (name, (weight, _)), signal in zip(walks.items(), signals, strict=True):
             total = abs(weights[weight]).sum(axis=1, keepdims=True) + _TINY
@@ -82,6 +82,6 @@ def _of_history(index: Index, history: History, cosines: np.ndarray) -> dict[str
         "history_near": near,
         "history_all": np.sqrt((history.weights[:, :1] @ squares)[:, 0] / totals[:, 0]),
         "history_disliked": disliked,
-        "history_preference": sums[:, 2] / (sums[:, 0] + sums[:, 1] + np.float32(1e-3)),
+        "history_preference": sums[:, 2] / (np.maximum(sums[:, 0], sums[:, 1]) + np.float32(1e-3)),
     }
     return features | ({"history_latest": latest} if index.settings.half_lives else {})

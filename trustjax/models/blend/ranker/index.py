@@ -19,16 +19,19 @@ _CLOCK_TICKS = 4096  # a sixteenth of the shortest half-life each
 _FEWEST_DECAYING = 100  # pairs in a half-life; a chart of fewer would be noise
 
 
-def interest(pairs: Dataset, data: Dataset, settings: Settings) -> np.ndarray:
-    """How much each pair counts as a sign of interest, from 0 to 1, on the scale of `data`.
+def interest(pairs: Dataset, data: Dataset, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
+    """How much each pair counts as a sign of interest, and as a dislike, from 0 to 1 on the scale of `data`.
 
-    Dislikes have features of their own. If they fed the others too, someone with nothing but dislikes would look
-    like a fan, unless training happened to meet many such people.
+    A dislike still shows where a user looks, but their dislikes together never outweigh their other items. Features
+    are relative to the user, so someone with nothing but dislikes would otherwise look like a fan.
     """
-    if not data.has_ratings or data.scale[0] == data.scale[1]:
-        return np.ones(len(pairs), np.float32)
-    height = (pairs.rating - data.scale[0]) / np.ptp(data.scale)
-    return np.nan_to_num(np.interp(height, settings.interest, (0, 1)), nan=1).astype(np.float32)
+    dislike = np.zeros(len(pairs))
+    if data.has_ratings and data.scale[0] < data.scale[1]:
+        height = (pairs.rating - data.scale[0]) / np.ptp(data.scale)
+        dislike = np.nan_to_num(np.interp(height, settings.disliked, (1, 0)))
+    room = np.bincount(pairs.user, 1 - dislike) / np.maximum(np.bincount(pairs.user, dislike), 1e-6)
+    counted = np.minimum(room, settings.dislike_weight)[pairs.user]
+    return (1 - dislike + counted * dislike).astype(np.float32), dislike
 
 
 class Index:
@@ -46,7 +49,7 @@ class Index:
 
     def __init__(self, data: Dataset, settings: Settings, spectral: SpectralFilter | None) -> None:
         self.data, self.settings = data, settings
-        self.spectrum = spectral and Spectrum(spectral, settings)
+        self.spectrum = Spectrum(spectral, settings) if spectral else None
         self._mean_rating = data.rated.rating.mean() if data.has_ratings else 0.0
         times = np.sort(data.time) if settings.half_lives and data.time is not None else np.zeros(0)
         self._ticks = times[:: -1 - len(times) // _CLOCK_TICKS][::-1]
@@ -65,7 +68,7 @@ class Index:
         self.nearby_weight = self.user_weight * self.link_weight
 
         self.item_features = self._lasting_features(preference)
-        likes, rise = self._per_item(data.liked), 1.0
+        likes, rise = self._per_item(data.liked), np.ones(len(data.items))
         if settings.half_lives:
             trends, rise = self._trends(age)
             self.item_features |= trends

@@ -20,9 +20,9 @@ _INPUTS: list[dict[str, float]] = [
     {"walk_nearby": 1},
     {"walk_alike": 0.5, "walk_nearby": 0.5},
     {"walk_rare": 1},
-    *({f"item_{name}": 1} for name in ("popularity", "liked", "preference")),
-    *({f"item_users_{name}": 1} for name in ("activity", "links", "mainstream")),
-    *({f"user_{name}": 1} for name in ("activity", "trustees", "trusters", "mainstream")),
+    *({f"item_{name}": 1.0} for name in ("popularity", "liked", "preference")),
+    *({f"item_users_{name}": 1.0} for name in ("activity", "links", "mainstream")),
+    *({f"user_{name}": 1.0} for name in ("activity", "trustees", "trusters", "mainstream")),
     {"total_alike": 1},
     {"total_closest": 1},
     {"total_alike": 0.5, "total_trustees": 0.5},
@@ -40,9 +40,10 @@ _SETTINGS = Settings(
     alike=400,
     linked=100,
     budget=40_000,
+    wide_budget=160_000,
     hub_power=0.7,
     damping=5.0,
-    interest=(-2.0, -1.0),  # every rating counted in full
+    disliked=(-2.0, -1.0),  # no rating was a dislike
     smoothing=(1e-4, 1e-4, 1e-4),
     popularity=1e-3,
 )
@@ -55,5 +56,5 @@ def from_format_1(old: dict[str, Any], data: Dataset) -> Ranker:
     feeds = [(place, name, share) for place, mix in enumerate(_INPUTS) for name, share in mix.items()]
     places, names, shares = zip(*feeds, strict=True)
     rows = np.array(places)
-    layers = Layer(kernel[rows] * np.float32(shares)[:, None], bias), *(Layer(*layer) for layer in rest)
+    layers = Layer(kernel[rows] * np.array(shares, np.float32)[:, None], bias), *(Layer(*layer) for layer in rest)
     return Ranker(_SETTINGS, None, Network(names, network["centre"][rows], network["spread"][rows], layers, 5.0))

@@ -5,26 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import entries_of_rows, pair_matrix, rows_or_empty, sorted_matrix
+from trustjax.data.arrays import entries_of_rows, pair_matrix, rows_or_empty
 from trustjax.data.dataset import Dataset, Profiles
 from trustjax.data.ids import UNKNOWN
 from trustjax.graph.rows import row_numbers
-from trustjax.models.blend.ranker.index import PLAIN, PREFERENCE, Index, interest
-from trustjax.models.blend.ranker.steps import Choice, Frontier, step
-
-
-class Neighbours(NamedTuple):
-    """A group of other users for each query.
-
-    Attributes:
-        users: [queries, width] rows, padded with `UNKNOWN`.
-        weights: Several ways to weigh them, by name.
-        first: [queries, width] their weights in the first score.
-    """
-
-    users: np.ndarray
-    weights: dict[str, np.ndarray]
-    first: np.ndarray
+from trustjax.models.blend.ranker.index import Index, interest
+from trustjax.models.blend.ranker.neighbours import Neighbours, find_neighbours
 
 
 class History(NamedTuple):
@@ -66,11 +52,12 @@ def make_queries(index: Index, profiles: Profiles) -> Queries:
     if profiles.distrusted.nnz:  # someone distrusted gets no say by trusting the user
         profiles = profiles._replace(trusters=profiles.trusters - profiles.trusters * profiles.distrusted.astype(bool))
     pairs, links = profiles.pairs, profiles.trustees.maximum(profiles.trusters)
-    own = pairs.matrix(interest(pairs, index.data, index.settings))
+    weights, dislike = interest(pairs, index.data, index.settings)
+    own = pairs.matrix(weights)
     preference, age = index.preference(pairs), index.age(pairs.time, len(pairs))
     idle = np.ones(len(profiles.rows))
     np.minimum.at(idle, pairs.user, age)
-    latest = own.data * 0.5 ** ((age - idle[pairs.user]) / index.settings.recent)
+    latest = weights * 0.5 ** ((age - idle[pairs.user]) / index.settings.recent)
 
     def mean(values: np.ndarray) -> np.ndarray:
         return np.bincount(pairs.user, values, len(idle)) / np.maximum(pairs.user_counts, 1)
@@ -86,67 +73,11 @@ def make_queries(index: Index, profiles: Profiles) -> Queries:
         features |= {"user_idle": np.log(idle + 0.005), "user_age": mean(age)}
     return Queries(
         _barred(index, pairs, links),
-        _neighbours(index, profiles, own, preference, latest),
-        _history(pairs, age, np.stack([own.data, 1 - own.data, preference, latest], axis=1), index.settings.history),
-        index.spectrum and index.spectrum.filter.project(profiles.rows, own, links),
+        find_neighbours(index, profiles, own, dislike, preference, latest),
+        _history(pairs, age, np.stack([weights, dislike, preference, latest], axis=1), index.settings.history),
+        index.spectrum.filter.project(profiles.rows, own, links) if index.spectrum else None,
         {name: values.astype(np.float32)[:, None] for name, values in features.items()},
     )
-
-
-def _neighbours(
-    index: Index, profiles: Profiles, own: sp.csr_array, preference: np.ndarray, latest: np.ndarray
-) -> dict[str, Neighbours]:
-    """Users who share items, those at the other end of a link, and those two links away."""
-    settings, data, known = index.settings, index.data, profiles.rows != UNKNOWN
-    itself = sorted_matrix(np.ones(known.sum(), np.float32), known, profiles.rows[known], len(data.users))
-    others = Choice.of(index.user_weight, barred=itself + profiles.distrusted)
-
-    def weighed(users: np.ndarray, first_smoothing: float, **sums: np.ndarray) -> Neighbours:
-        weight = index.user_weight[users].astype(np.float32)
-        weights = {name: values * weight for name, values in sums.items()}
-        first, *_ = weights.values()
-        return Neighbours(users, weights, first / (first.sum(axis=1, keepdims=True) + np.float32(first_smoothing)))
-
-    def direct(name: str, links: sp.csr_array, choice: Choice, first_smoothing: float = np.inf) -> Neighbours:
-        width = min(settings.linked, np.diff(links.indptr).max())
-        users, (sums,) = step(index.itself, Frontier.of(links, links.data), choice, width, settings.budget)
-        return weighed(users, first_smoothing, **{name: sums})
-
-    counts = data.item_counts[own.indices]
-    share = (counts + 1.0) ** -settings.hub_power
-    carried = {
-        "chosen": share * (0.25 + 0.75 * own.data),  # sharing a dislike also makes a neighbour, though a lesser one
-        "alike": share * own.data,
-        "closest": own.data,
-        "rare": own.data / np.maximum(counts, 1),
-        "disliked": share * (1 - own.data),
-        "latest": share * latest,
-        "agreeing": share * preference,
-    }
-    through_items = Frontier.of(
-        own, *carried.values(), kinds=[PREFERENCE if name == "agreeing" else PLAIN for name in carried]
-    )
-    users, (_, *sums) = step(index.users_of, through_items, others, settings.alike, settings.budget)
-    found, weight = dict(zip(list(carried)[1:], sums, strict=True)), index.user_weight[users].astype(np.float32)
-    found["closest"] *= found["alike"] * weight
-    found["rare"] *= weight
-
-    links = profiles.trustees + profiles.trusters
-    through_links = Frontier.of(links, links.data * (index.degrees[links.indices] + 1.0) ** -settings.hub_power)
-    nearby, (paths,) = step(
-        index.links_of, through_links, others._replace(scale=index.nearby_weight), settings.linked, settings.budget
-    )
-    for_alike, for_trustees, for_nearby = settings.smoothing
-    groups = {
-        "alike": weighed(users, for_alike, **found),
-        "trustees": direct("trustees", profiles.trustees, others, for_trustees),
-        "nearby": weighed(nearby, for_nearby, nearby=paths * index.link_weight[nearby].astype(np.float32)),
-    }
-    if "trusters" in settings.walks:
-        groups["trusters"] = direct("trusters", profiles.trusters, others)
-    if "distrusted" in settings.walks:
-        groups["distrusted"] = direct("distrusted", profiles.distrusted, Choice.of(index.user_weight, barred=itself))
-    return groups
 
 
 def _history(pairs: Dataset, age: np.ndarray, weights: np.ndarray, most: int) -> History:

@@ -52,7 +52,7 @@ class Ranker:
         index = self.index(data)
         if not index.spectrum:
             raise InputError("this trustblend model has no embeddings; train it again for lists, on enough data")
-        own = data.matrix(interest(data, data, self.settings))
+        own = data.matrix(interest(data, data, self.settings)[0])
         users = index.spectrum.filter.project(np.arange(len(data.users)), own, index.links)
         root = np.sqrt(index.spectrum.weights)
         return users * root, index.spectrum.filter.item * root

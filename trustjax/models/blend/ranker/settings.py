@@ -15,12 +15,13 @@ class Settings:
         from_filter, from_chart: How many of them the spectral filter and the general list propose. Walks do the rest.
         searched: The filter's candidates come from this many items, those with the longest vectors.
         alike, linked: The neighbours kept among users who share items, and in each group found through links.
-        budget: The most edges that a step crosses to choose neighbours or candidates. For a feature it may cross
-            four times as many.
+        budget: The most edges that a step crosses to choose candidates, or neighbours through links.
+        wide_budget: The same to choose users alike, and to compute features, where sampling costs more accuracy.
         hub_power: A walk through an item or a user with n edges carries (n + 1) to the minus this power.
         damping: What is added to a neighbour's number of items or links before dividing by its root.
-        interest: A rating shows no interest up to the first of these shares of its scale, and full interest from the
-            second. From 1 to 5 stars, that is none for 1 and 2, and two thirds for 3.
+        disliked: A rating is a full dislike up to the first of these shares of its scale, and none from the second.
+            From 1 to 5 stars, 1 and 2 are dislikes, and 3 is a third of one.
+        dislike_weight: The most that a dislike counts as a sign of interest, where any other pair counts 1.
         smoothing: What is added to the total weight of users alike, trustees and users nearby in the first score,
             so that a group with little weight says little.
         popularity: The weight of popularity in the first score.
@@ -38,9 +39,11 @@ class Settings:
     alike: int = 200
     linked: int = 64
     budget: int = 10_000
+    wide_budget: int = 40_000
     hub_power: float = 0.7
     damping: float = 5.0
-    interest: tuple[float, ...] = (0.3, 0.6)
+    disliked: tuple[float, ...] = (0.3, 0.6)
+    dislike_weight: float = 0.75
     smoothing: tuple[float, ...] = (0.01, 1.0, 0.01)
     popularity: float = 1e-3
     bands: tuple[int, ...] = (8, 24, 56, 120)
@@ -50,10 +53,11 @@ class Settings:
 
     def __post_init__(self) -> None:
         sizes = self.candidates, self.from_filter, self.from_chart, self.searched, self.alike, self.linked, self.history
-        if not all(0 < size <= 2**16 for size in (*sizes, *self.bands)) or len(self.smoothing) != 3:
+        positive = self.budget, self.wide_budget, self.damping, self.dislike_weight, self.popularity, self.recent
+        if not all(0 < size <= 2**16 for size in (*sizes, *self.bands)):
             raise ValueError("the ranker's sizes are out of range")
-        if (
-            len(self.interest) != 2
-            or min(self.budget, self.damping, self.popularity, self.recent, *self.smoothing, *self.half_lives) <= 0
+        if min(*positive, *self.smoothing, *self.half_lives) <= 0 or (len(self.smoothing), len(self.disliked)) != (
+            3,
+            2,
         ):
             raise ValueError("the ranker's constants are out of range")

@@ -24,7 +24,7 @@ def similar_items(index: Index, items: np.ndarray, count: int) -> Lists:
         itself = pair_matrix(np.arange(len(some)), some, (len(some), len(data.items)))
         choice = Choice.of(index.item_weight, barred=itself)
         found, (shared,) = step(
-            index.items_of, Frontier.of(users, users.data), choice, _CANDIDATES, index.settings.budget
+            index.items_of, Frontier.of(users, users.data), choice, _CANDIDATES, index.settings.wide_budget
         )
         scores = np.minimum(shared * index.item_weight[found] * index.item_weight[some, None], 1)
         if spectrum:

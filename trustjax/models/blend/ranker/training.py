@@ -76,7 +76,7 @@ def learn_filter(data: Dataset, whole: Dataset, settings: Settings, seed: int) -
     rank = 2 ** int(np.log2(np.clip(_FILTER_CELLS / sum(whole.shape), 32, 256)))
     rank = min(rank, max(min(whole.shape) // 4, 1))
     links, room = data.graph.maximum(data.trusters), (len(whole), whole.graph.maximum(whole.trusters).nnz)
-    return spectral_filter(data.matrix(interest(data, whole, settings)), links, rank=rank, seed=seed, room=room)[1]
+    return spectral_filter(data.matrix(interest(data, whole, settings)[0]), links, rank=rank, seed=seed, room=room)[1]
 
 
 def gather_lessons(data: Dataset, settings: Settings, spectral: SpectralFilter, run: Run) -> Lessons:

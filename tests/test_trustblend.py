@@ -11,6 +11,7 @@ from conftest import RATINGS, links, rmse, triples, with_ratings
 import trustjax
 from trustjax.data.arrays import unit_rows
 from trustjax.data.events import Events, joined, take
+from trustjax.data.splits import cut_at
 from trustjax.graph.rows import rows_of
 from trustjax.models.blend.networks import Network
 from trustjax.models.blend.rater import Rater, gaussians
@@ -44,7 +45,7 @@ def with_a_third_cold(data):
 
 @pytest.fixture(scope="module")
 def model(planted):
-    return trustjax.fit("trustblend", planted.train, task="ratings", ignore_time=True)
+    return trustjax.fit("trustblend", planted.train, task="ratings")
 
 
 @pytest.fixture(scope="module")
@@ -294,15 +295,15 @@ def test_ages_and_decayed_means_by_hand():
 
 
 def test_times_help_when_ratings_drift():
-    train, test, _ = trustjax.time_split(trustjax.synthetic_data(**PLANTED, drift=1.0))
+    data = trustjax.synthetic_data(**PLANTED, drift=1.0)
+    train, test, _ = cut_at(data, data.moment(0.6), data.moment(0.75))
     assert error(learn(train), train, test) < error(learn(train.without_times()), train, test) - 0.05
 
 
-def test_times_that_say_nothing_do_no_harm_and_their_unit_is_irrelevant(model, planted):
-    train, test, _ = planted
-    rater = learn(train)
+def test_times_that_say_nothing_do_no_harm_and_their_unit_is_irrelevant(planted):
+    (train, test, _), rater = planted, learn(planted.train)
     assert "user_age" in rater.network.names
-    assert error(rater, train, test) < rmse(model, test) + 0.01
+    assert error(rater, train, test) < error(learn(train.without_times()), train, test) + 0.005
     in_weeks = dataclasses.replace(
         train, events=dataclasses.replace(train.events, time=train.events.time / 604_800 - 9)
     )
@@ -348,6 +349,15 @@ def test_a_new_items_ratings_count(model):
     joined = model.with_activity([(f"u{user}", *each) for user in range(1, 21) for each in (("good", 5), ("bad", 1))])
     good, unknown, bad = joined.predict("u31", ["good", "unknown", "bad"])
     assert good - 0.7 > unknown > bad + 0.7
+
+
+def test_profiles_and_merging_agree_and_new_ratings_are_the_newest(model):
+    joined = model.with_activity([("u1", f"i{item}", 1) for item in range(8)])
+    items = [f"i{item}" for item in range(8, 40)]
+    merged = joined.with_activity([("someone", "a new item", 3)])
+    assert np.mean(joined.predict("u1", items)) < np.mean(model.predict("u1", items)) - 0.1
+    assert merged.predict("u1", items) == pytest.approx(joined.predict("u1", items), abs=0.1)
+    assert merged.rater.describer.summaries.users["idle"][merged.data.users.names.to_pylist().index("u1")] == 0
 
 
 def test_withdrawing_the_last_link_is_like_never_having_one(fitted, small):

@@ -14,6 +14,8 @@ from trustjax.data.dataset import Dataset, Profiles
 from trustjax.graph.rows import row_numbers
 from trustjax.models.blend.rater.levels import Levels
 
+BLOCK = 128  # rows whose variational update stays in a CPU's cache
+
 
 @dataclasses.dataclass(frozen=True)
 class Activity:
@@ -67,6 +69,16 @@ def resized(matrix: sp.csr_array, height: int, width: int) -> sp.csr_array:
     starts = np.pad(matrix.indptr, (0, height - matrix.shape[0]), mode="edge")
     entries = matrix.data.astype(np.float32, copy=False), np.minimum(matrix.indices, width - 1), starts
     return sp.csr_array(entries, shape=(height, width))
+
+
+def in_blocks(matrix: sp.csr_array) -> sp.csr_array:
+    """The matrix padded to whole blocks of rows and columns. Data of about the same size then shares compiled code."""
+    return resized(matrix, *map(whole_blocks, matrix.shape))
+
+
+def whole_blocks(count: int) -> int:
+    """The next multiple of `BLOCK`."""
+    return -(-count // BLOCK) * BLOCK
 
 
 def grown(table: np.ndarray, count: int) -> np.ndarray:

@@ -60,8 +60,9 @@ class Fitter:
         self._inference, self._sweeps = Inference(self._everyone, rank, seed), sweeps
         self._groups = _cut_offs(data, folds) if self.timed else _random_folds(data, folds, seed)
         self._first_start = self._start(self._groups[0])
-        # The whole data is fitted just as a split is, since the network learns to correct such fits.
-        self.describer = self._describer(self._everyone, self._refine(self._everyone, self._first_start))
+        # The whole data is fitted much as a split is, since the network learns to correct such fits. On validation,
+        # a fit from scratch lost 0.0006 on Ciao, and as few sweeps as a split's lost 0.001 on FilmTrust.
+        self.describer = self._describer(self._everyone, self._refine(self._everyone, self._first_start, sweeps // 2))
 
     def examples(self, run: Run, *, few: bool = False) -> Examples:
         """The examples of all splits, or if `few` will do, of one."""
@@ -82,8 +83,8 @@ class Fitter:
     def _start(self, group: Group) -> State:
         return self._inference.fit(Activity.of_everyone(group.common(), self.levels), self._sweeps)[1]
 
-    def _refine(self, activity: Activity, start: State) -> Factors:
-        return self._inference.fit(activity, max(self._sweeps // 4, _FEWEST_SWEEPS), start)[0]
+    def _refine(self, activity: Activity, start: State, sweeps: int) -> Factors:
+        return self._inference.fit(activity, max(sweeps, _FEWEST_SWEEPS), start)[0]
 
     def _describer(self, activity: Activity, factors: Factors) -> Describer:
         clock = Clock.of(activity.time) if self.timed and activity.time is not None else None
@@ -95,7 +96,8 @@ class Fitter:
         with ThreadPoolExecutor(1) as thread:  # NumPy describes one split while JAX fits the next
             for split in (make() for make in group.splits):
                 activity = Activity.of_everyone(split.train, self.levels)
-                parts.append(thread.submit(self._of_split, split, activity, self._refine(activity, start)))
+                factors = self._refine(activity, start, self._sweeps // 4)
+                parts.append(thread.submit(self._of_split, split, activity, factors))
         return jax.tree.leaves(concatenate([examples for part in parts for examples in part.result()]))
 
     def _of_split(self, split: Split, activity: Activity, factors: Factors) -> list[Examples]:

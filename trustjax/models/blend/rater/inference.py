@@ -18,7 +18,7 @@ from trustjax.data.arrays import pair_keys
 from trustjax.graph.rows import row_numbers
 from trustjax.models.blend.networks import Features
 from trustjax.models.blend.rater import gaussians
-from trustjax.models.blend.rater.activity import Activity, resized
+from trustjax.models.blend.rater.activity import BLOCK, Activity, in_blocks, whole_blocks
 from trustjax.models.blend.rater.embeddings import embed_items
 from trustjax.models.blend.rater.factors import (
     Factors,
@@ -41,7 +41,6 @@ _RIDGES |= {"neighbours": 7, "distrusted": 7}
 _FIRST_SIZE = 0.4  # of the items' factors
 _SWEEPS_WITHOUT_PRIORS = 2  # until there are factors for the priors to learn from
 
-_BLOCK = 128  # rows whose update stays in a CPU's cache
 _CURVATURE_ROWS = 4096  # the curvature only sets the size of a step, so a sample will do
 
 _update = jax.jit(functools.partial(gaussians.update, Backend(jnp, jax.lax.fori_loop)))  # traced once for both sides
@@ -91,7 +90,7 @@ class Inference:
             self._ratings.holding(activity.ratings),
             [layout.holding(activity.graphs[name]) for name, layout in self._graphs.items()],
             [_stacked(of_users), _stacked(of_items)],
-            [np.repeat(np.float32([_RIDGES[name] for name in each]), [*each.values()]) for each in widths],
+            [np.repeat(np.array([_RIDGES[name] for name in each], np.float32), [*each.values()]) for each in widths],
             wait,
             sweeps,
         )
@@ -113,7 +112,7 @@ class _Layout:
 
     def __init__(self, matrix: sp.csr_array) -> None:
         self._keys = np.append(_keys(matrix), np.iinfo(np.int64).max)
-        self._matrix = jax.device_put(SparseMatrix.from_scipy(resized(matrix, *map(_whole_blocks, matrix.shape))))
+        self._matrix = jax.device_put(SparseMatrix.from_scipy(in_blocks(matrix)))
 
     def holding(self, part: sp.csr_array) -> SparseMatrix:
         """The entries of `part`, less any that the whole matrix lacks because they were later withdrawn."""
@@ -170,7 +169,7 @@ def _step(side: Side, sums: Sums, features: Array, ridge: Array, precision: Arra
         sums, expected, noise = block
         return _update(sums, expected, side.variance, precision, noise, _PSEUDO_RATINGS)
 
-    blocks = jax.tree.map(lambda table: table.reshape(-1, _BLOCK, *table.shape[1:]), (sums, expected, side.rows.noise))
+    blocks = jax.tree.map(lambda table: table.reshape(-1, BLOCK, *table.shape[1:]), (sums, expected, side.rows.noise))
     rows = jax.tree.map(lambda table: table.reshape(-1, *table.shape[2:]), jax.lax.map(update, blocks))
 
     # Half of Newton's step, and MacKay's update: both weigh a row by its certainty, where EM would crawl.
@@ -194,7 +193,7 @@ def _newton_steps(features: Array, certainty: Array, ridge: Array, slopes: Array
 
 def _blank(count: int, widths: dict[str, int], rank: int) -> Side:
     """Rows at zero, with average noise."""
-    height, size = _whole_blocks(count), rank + 1
+    height, size = whole_blocks(count), rank + 1
     mean, own_mean, certainty = np.zeros((3, height, size), np.float32)
     covariance, ones = np.zeros((height, size * (size + 1) // 2), np.float32), np.ones(height, np.float32)
     regression = np.zeros((sum(widths.values()), size), np.float32)
@@ -214,17 +213,13 @@ def _keys(matrix: sp.csr_array) -> np.ndarray:
     return pair_keys(row_numbers(matrix), matrix.indices)
 
 
-def _whole_blocks(count: int) -> int:
-    return -(-count // _BLOCK) * _BLOCK
-
-
 def _widths(features: Features) -> dict[str, int]:
     return {name: table.shape[1] for name, table in features.items()}
 
 
 def _stacked(features: Features) -> np.ndarray:
     table = np.hstack([*features.values()])
-    return np.pad(table, ((0, _whole_blocks(len(table)) - len(table)), (0, 0)))
+    return np.pad(table, ((0, whole_blocks(len(table)) - len(table)), (0, 0)))
 
 
 def _named_prior(side: Side, widths: dict[str, int]) -> Prior:

@@ -5,7 +5,7 @@ import scipy.sparse as sp
 
 from trustjax.graph.rows import row_numbers, with_values
 from trustjax.linalg import degree_scales, truncated_svd
-from trustjax.models.blend.rater.activity import Activity
+from trustjax.models.blend.rater.activity import Activity, in_blocks
 from trustjax.models.blend.rater.embeddings import Bases
 
 # These were chosen on validation ratings of FilmTrust and Epinions.
@@ -31,7 +31,7 @@ def leading_directions(activity: Activity, count: int, room: int, seed: int) -> 
 
 
 def _basis(matrix: sp.csr_array, room: int, seed: int) -> np.ndarray:
-    """Leading right singular vectors after scaling by degree. Equal shapes and `room` share compiled code."""
+    """Leading right singular vectors after scaling by degree. Similar shapes and `room` share compiled code."""
     if not matrix.nnz:
         return np.zeros((matrix.shape[1], 0), np.float32)
     pattern = with_values(matrix, 1)
@@ -40,4 +40,5 @@ def _basis(matrix: sp.csr_array, room: int, seed: int) -> np.ndarray:
         for axis in (0, 1)
     )
     scaled = with_values(matrix, matrix.data * left[row_numbers(matrix)] * right[matrix.indices])
-    return right[:, None] * truncated_svd([scaled], _WIDTH + _SPARE, seed=seed, room=[room]).right[:, :_WIDTH]
+    svd = truncated_svd([in_blocks(scaled)], _WIDTH + _SPARE, seed=seed, room=[1 << max(room, 4096).bit_length()])
+    return right[:, None] * svd.right[: len(right), :_WIDTH]

@@ -16,12 +16,15 @@ import pytest
 import trustjax
 from trustjax.training import checkpoints, loop
 
-GIVEN = "user_bias_penalty=4,item_bias_penalty=4,penalty=1,base_penalty=2,rank=4"
-SOTPSVD = "--model=sotpsvd", f"--hparams={GIVEN},implicit_penalty=1,trustee_penalty=0.2,trust_weight=0.3,trials=1"
+GIVEN = "user_bias_penalty=4,item_bias_penalty=4,penalty=1,base_penalty=2,rank=4,half_life=inf"
+SOTPSVD = (
+    "--model=sotpsvd",
+    f"--hparams={GIVEN},implicit_penalty=1,trustee_penalty=0.2,trust_weight=0.3,indirect_weight=0.5",
+)
 # Rounding in the autoencoder could tip a clique's choice between two near-equal users, so degrees come from PCA.
 DLMF = (
     "--model=dlmf",
-    f"--hparams={GIVEN},alpha=0.5,mu=2,steps=10,crbm_epochs=2,finetune_steps=3,similarity=pca,trials=1",
+    f"--hparams={GIVEN},alpha=0.5,mu=2,steps=10,crbm_epochs=2,finetune_steps=3,similarity=pca",
 )
 TRAIN = "train", "--dataset=synthetic", "--device=cpu", "--quiet"
 

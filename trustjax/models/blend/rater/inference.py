@@ -95,9 +95,11 @@ class Inference:
             sweeps,
         )
         fitted = jax.device_get(state)
+        p = Gaussians(*(table[:users] for table in fitted.users.rows))
+        q = Gaussians(*(table[:items] for table in fitted.items.rows))
         factors = Factors(
-            Users(*(table[:users] for table in fitted.users.rows[:5]), embedding, graph_embedding),
-            Items(*(table[:items] for table in fitted.items.rows[:3]), item_embedding),
+            Users(p.mean, p.covariance, p.noise, p.own_mean, p.certainty, embedding, graph_embedding),
+            Items(q.mean, q.covariance, q.noise, item_embedding),
             self._bases,
             _named_prior(fitted.users, widths[0]),
             _named_prior(fitted.items, widths[1]),

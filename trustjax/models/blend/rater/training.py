@@ -57,7 +57,8 @@ def learn_correction(
         epochs = math.ceil(epochs / 3)
     network = learn_network(
         level_loss,
-        *(some._replace(targets=some.targets.shares) for some in (examples, validation)),
+        examples._replace(targets=examples.targets.shares),
+        validation._replace(targets=validation.targets.shares),
         run,
         epochs=epochs,
         batch_size=min(512, count // 8),

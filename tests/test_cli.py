@@ -159,24 +159,28 @@ def test_beside_both_kinds_a_held_out_file_is_of_either(run):
     assert "rmse" not in run(*flags).rows[0]
 
 
-def test_similar_follow_and_embeddings_are_the_models_own(run):
-    blocks = f"--distrust={write_rows('blocks.csv', [('ann', '=dan')])}"
-    run("train", *DATA, blocks, "--model=sotpsvd", "--task=lists", f"--hparams={QUICK}", "--output=m")
+def test_similar_and_embeddings_are_the_models_own(command, log):
+    command("train", *log, "--model=sotpsvd", f"--hparams={QUICK}", "--output=m")
     model = trustjax.load("m")
-    Path("items.txt").write_text("z\nabsent\n")
-    similar = run("similar", "--model_file=m", "--items=items.txt", "--top=2")
+    Path("items.txt").write_text("i1\nabsent\n")
+    similar = command("similar", "--model_file=m", "--items=items.txt", "--top=2")
     assert list(similar.rows[0]) == ["item", "rank", "similar", "score"]
-    assert [row["similar"] for row in similar.rows] == model.similar("z", 2)["similar"].to_pylist()
+    assert [row["similar"] for row in similar.rows] == model.similar("i1", 2)["similar"].to_pylist()
     assert "1 of the 2 items are unknown" in similar.err
+    first = command("embeddings", "--model_file=m", "--of=items").rows[0]
+    assert json.loads(first["vector"]) == pytest.approx(model.embeddings("items")["vector"][0].as_py())
+    command("embeddings", "--model_file=m", "--output=users.parquet")
+    assert pyarrow.parquet.read_table("users.parquet").to_pylist() == model.embeddings("users").to_pylist()
+    assert [Path(name).stat().st_mode & 0o077 for name in ("m", "users.parquet")] == [0, 0]
+
+
+def test_follow_leaves_out_the_trusted_and_the_distrusted(run):
+    blocks = f"--distrust={write_rows('blocks.csv', [('ann', '=dan')])}"
+    run("train", *DATA, blocks, "--hparams=epochs=0", "--task=lists", "--output=m")
     (followed,) = run("follow", "--model_file=m", "--user=ann").rows
     assert list(followed.items())[:3] == [("user", "ann"), ("rank", "1"), ("trustee", "cat")]
     newcomer = run("follow", "--model_file=m", "--user=eve", f"--trust={write_rows('new.csv', [('eve', 'bob')])}").rows
     assert {row["trustee"] for row in newcomer} == {"ann", "cat", "'=dan"}
-    vectors = {row["item"]: json.loads(row["vector"]) for row in run("embeddings", "--model_file=m", "--of=items").rows}
-    assert vectors["x"] == pytest.approx(model.embeddings("items")["vector"][0].as_py())
-    run("embeddings", "--model_file=m", "--output=users.parquet")
-    assert pyarrow.parquet.read_table("users.parquet").to_pylist() == model.embeddings("users").to_pylist()
-    assert [Path(name).stat().st_mode & 0o077 for name in ("m", "users.parquet")] == [0, 0]
 
 
 def test_update_takes_in_activity_and_then_forgets(run):

@@ -86,9 +86,14 @@ def link_index(data: Dataset) -> LinkIndex:
     """Builds the index, in time linear in the data."""
     order = np.lexsort((-data.user_counts, -np.diff(data.trusters.indptr)))
     neighbours = data.graph.maximum(data.trusters)
-    matrices = map(rows_of, (data.graph, data.trusters, neighbours, data.matrix().T))
-    degrees = _degrees(data.graph, data.trusters, neighbours)
-    return LinkIndex(*matrices, degrees, indices(order[data.active_users[order]]))  # type: ignore[call-arg]
+    return LinkIndex(
+        rows_of(data.graph),
+        rows_of(data.trusters),
+        rows_of(neighbours),
+        rows_of(data.matrix().T),
+        _degrees(data.graph, data.trusters, neighbours),
+        indices(order[data.active_users[order]]),
+    )
 
 
 def suggest_trustees(index: LinkIndex, profiles: Profiles, count: int) -> tuple[np.ndarray, np.ndarray]:

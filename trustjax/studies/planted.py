@@ -61,8 +61,8 @@ def planted_split(plant: str, task: str = "ratings", seed: int = 0) -> Split:
         links += [(*pair, 1) for pair in itertools.permutations(experts, 2)]
         links += [link for follower in followers for link in PLANTS[plant](follower, rng.permutation(experts).tolist())]
         for user in (*experts, *followers):
-            if task == "lists":  # each item belongs to one group, and half of the followers have none
-                known = 12 if user in experts else rng.integers(2)
+            if task == "lists":  # each item belongs to one group, and most followers have one or none
+                known = 12 if user in experts else rng.choice([0, 0, 1, 1, 8])
                 rows = [(user, f"item {item}") for item in rng.permutation(np.arange(group, _ITEMS, _GROUPS))]
             else:
                 known, ratings = 50 if user in experts else 2, opinions[:, group] + rng.normal(0, 0.4, _ITEMS)

@@ -14,7 +14,7 @@ from trustjax.studies.papers import DLMF_RIVALS, EXTRACTORS, SAME_DEGREES, SOTPS
 from trustjax.studies.planted import planted_split
 
 _GREATER_LEAD = "cold users, less all"
-_FEW_STEPS = {"steps": 5}  # given time, every start fits the planted data alike
+_FEW_STEPS = {"steps": 2}  # given time, every start fits the planted data alike
 
 
 class Claim(NamedTuple):

@@ -23,7 +23,8 @@ def read_activity(
     distrust: Source | None = None,
 ) -> Dataset:
     """New rows, with ids of their own, on the scales of `data`. Any source may be empty."""
-    options = dataclasses.replace(options, scale=options.scale or (data.scale if data.has_ratings else None))
+    if options.scale is None and data.has_ratings and np.ptp(data.scale):
+        options = dataclasses.replace(options, scale=data.scale)
     rows = read_events(ratings, interactions, options, allow_empty=True)
     links = read_links(trust, options, data.full_trust, distrust=distrust, allow_empty=True)
     check_same_clock(None if data.events.time is None else np.array([data.newest]), rows.time, links.time)

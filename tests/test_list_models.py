@@ -151,9 +151,8 @@ def dense_diffnet(params):
     return hidden + means(X) @ params["item"], params["item"]
 
 
-SHARED = X @ X.T * (1 - E - np.eye(USERS))
-OWN = np.diag(X.sum(axis=1) * (X.sum(axis=1) > 1))
-MOTIFS = [E @ E * E, X @ X.T * E, SHARED * (SHARED > 1) + OWN]
+SHARED = X @ X.T * (1 - E)
+MOTIFS = [E @ E * E, X @ X.T * E, SHARED * (SHARED > 1)]
 
 
 def gated(params, table, gate):
@@ -238,14 +237,14 @@ def test_the_blocks_samples_differ_and_estimate_the_weighted_sum_over_all_triple
 
 
 @pytest.mark.parametrize("cells", [1 << 24, 3 * USERS])
-@pytest.mark.parametrize("most", [1, 20, 1000])
-def test_motifs_are_counted_in_blocks_with_the_least_threshold_that_fits(cells, most, monkeypatch):
+@pytest.mark.parametrize("neighbours", [2, 1000])
+def test_motifs_are_counted_in_blocks_and_each_user_keeps_their_strongest(cells, neighbours, monkeypatch):
     monkeypatch.setattr(motifs, "_BLOCK_CELLS", cells)
-    threshold = next(count for count in range(1, ITEMS) if np.sum(count < SHARED) <= most)
-    expected = [*MOTIFS[:2], SHARED * (threshold < SHARED) + OWN]
-    for found, dense in zip(motifs.motif_graphs(sp.csr_array(X), sp.csr_array(S), most), expected, strict=True):
-        np.testing.assert_array_equal(found.toarray(), dense)
-        assert found.nnz == np.count_nonzero(dense)
+    *linked, unlinked = (graph.toarray() for graph in motifs.motif_graphs(sp.csr_array(X), sp.csr_array(S), neighbours))
+    np.testing.assert_array_equal(linked, MOTIFS[:2])
+    np.testing.assert_array_equal(unlinked, MOTIFS[2] * (unlinked > 0))
+    np.testing.assert_array_equal(np.sort(unlinked)[:, -neighbours:], np.sort(MOTIFS[2])[:, -neighbours:])
+    assert np.count_nonzero(unlinked, axis=1).max() <= neighbours
 
 
 @pytest.mark.parametrize("config", [trustjax.Spectral(), trustjax.IALS(penalty=3)], ids=["spectral", "ials"])

@@ -92,10 +92,10 @@ class MHCN(SampledModel):
     contrast: float | None = tuned(1.0, (0.0, 0.03, 0.3, 3.0), "the weight of the self-supervised terms")
     dense_step: float | None = dense_step_setting(0.1)
     learning_rate: float = setting(0.01, "Adam's first step size", low=1e-9)
-    most_pairs: int = setting(1_000_000, "the most entries in the graph of unlinked users who share items", low=1)
+    neighbours: int = setting(100, "the most users with shared items that a user's vector takes in", low=1)
 
     def graphs(self, data: Dataset, run: Run) -> dict[str, sp.csr_array]:
-        motifs = sp.block_diag(motif_graphs(data.matrix(), data.graph, self.most_pairs), format="csr")
+        motifs = sp.block_diag(motif_graphs(data.matrix(), data.graph, self.neighbours), format="csr")
         return {"adjacency": normalised(data.matrix()), "motifs": row_normalised(motifs)}
 
     def first_params(self, data: Dataset, batch: Batch, run: Run) -> Params:

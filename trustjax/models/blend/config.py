@@ -33,8 +33,9 @@ class TrustBlend(Config):
 
         rater = None
         if self.task != "lists":
-            options = {"rank": self.rank, "sweeps": self.sweeps, "folds": self.folds, "epochs": self.epochs}
-            rater, scores = learn_rater(data, run, **options)
+            rater, scores = learn_rater(
+                data, run, rank=self.rank, sweeps=self.sweeps, folds=self.folds, epochs=self.epochs
+            )
             run.scores.update(scores)
         ranker, scores = learn_ranker(data, run, epochs=0 if self.task == "ratings" else self.epochs)
         run.scores.update(scores)

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 import scipy.special
 
-from trustjax.data.arrays import pair_matrix
+from trustjax.data.arrays import pair_matrix, rows_or_empty
 from trustjax.data.dataset import Profiles
 from trustjax.data.ids import UNKNOWN
 from trustjax.graph.rows import in_chunks
@@ -39,7 +39,7 @@ def make_lists(
 
     def block(start: int, stop: int) -> Lists:
         queries = make_queries(index, profiles_of(users[order[start:stop]]))
-        candidates, left_out = find_candidates(index, queries), excluded[order[start:stop]]
+        candidates, left_out = find_candidates(index, queries), rows_or_empty(excluded, order[start:stop])
         features, logits = describe(index, queries, candidates)
         chances = scipy.special.softmax((logits + network(features)[..., 0]).astype(np.float64), axis=1)
         wanted = (candidates != UNKNOWN) & ~holds(left_out, candidates)

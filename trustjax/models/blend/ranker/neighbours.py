@@ -35,7 +35,7 @@ def find_neighbours(
     """Each group. `own` holds the interest in each own item, and the three arrays have an entry for each of those."""
     settings, known = index.settings, profiles.rows != UNKNOWN
     itself = sorted_matrix(np.ones(known.sum(), np.float32), known, profiles.rows[known], len(index.data.users))
-    others = Choice.of(index.user_weight, barred=itself + profiles.distrusted)
+    others = Choice.of(index.user_weight, barred=itself + profiles.distrusted if profiles.distrusted.nnz else itself)
     for_alike, for_trustees, for_nearby = settings.smoothing
     groups = {
         "alike": _weighed(index, _alike(index, own, dislike, preference, latest, others), for_alike),

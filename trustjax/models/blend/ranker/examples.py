@@ -67,6 +67,6 @@ def marked_lists(
             share = np.maximum(others, 1) / np.maximum((~liked).sum(axis=1, keepdims=True), 1)
             raised = np.log(share, dtype=np.float32) * ~liked
         features, logits = describe(index, queries, items)
-        return Examples(features, (logits + raised)[..., None], Targets(liked, np.float32(totals[some[rows]])))
+        return Examples(features, (logits + raised)[..., None], Targets(liked, totals[some[rows]].astype(np.float32)))
 
     return [part for part in in_chunks(block, len(users), USERS_AT_ONCE) if part] if len(users) else []

@@ -20,7 +20,7 @@ from trustjax.graph.standing import standing
 _THINNEST = 3.0  # unvouched pairs for each vouched one; past this, the vouched are no sample of the rest
 _FEWEST_VOUCHED = 30  # users; fewer make no core
 _FLOOD = 3.0  # times the allowance; below this, rows are only thinned to it
-_DISAGREEMENT = 3.5  # standard errors between the mean ratings of the unvouched and of the vouched
+_DISAGREEMENT = 5.0  # standard errors; honest newcomers differ too, and 3.5 cost cold users 0.0006 on validation
 _TO_BE_FOUND = 3  # pairs that an item keeps when no vouched user has it
 
 

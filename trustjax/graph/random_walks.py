@@ -75,7 +75,7 @@ def _paths(trustees: Rows, sources: np.ndarray, walks: int, horizon: int) -> np.
                 shares = trustees.values[trustees.starts[user] : trustees.starts[user + 1]]
                 if not len(shares):
                     break
-                link = min(np.searchsorted(shares, point), len(shares) - 1)
+                link = min(int(np.searchsorted(shares, point)), len(shares) - 1)
                 low = shares[link - 1] if link else np.float32(0)
                 user, point = trustees.columns[trustees.starts[user] + link], (point - low) / (shares[link] - low)
                 paths[row, walk, step] = user

@@ -146,7 +146,7 @@ def train_layers(
     stack: list[CRBM] = []
     for depth, width in enumerate(widths):
         visible = jax.jit(encode)(stack[-1], visible, settings) if stack else visible
-        machine, key = _first_machine(visible, width, seed + depth), np.uint32([depth, seed])
+        machine, key = _first_machine(visible, width, seed + depth), np.array([depth, seed], np.uint32)
         best, curve, done = machine, list[tuple[int, float]](), 0
         for stop in (*range(0, epochs, CHECK_EVERY), epochs):
             machine, done = _updated(machine, visible, key, done, stop, settings), stop

@@ -6,6 +6,7 @@ followers have too few items to give their group away, so a model must learn it 
 
 import itertools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +54,8 @@ PLANTS: dict[str, Callable[[str, list[str]], list[Link]]] = {
 def planted_split(plant: str, task: str = "ratings", seed: int = 0) -> Split:
     """A split with one of `PLANTS`, of ratings or, for `lists`, of interactions. Only the links differ by plant."""
     require_choice("plant", plant, PLANTS)
-    rng, links, train, test = np.random.default_rng(seed), list[Link](), [], []
+    rng, links = np.random.default_rng(seed), list[Link]()
+    train, test, rows = list[Any](), list[Any](), list[Any]()
     opinions = rng.permuted(np.tile(np.resize([2.0, 4.0], _GROUPS), (_ITEMS, 1)), axis=1)
     for group in range(_GROUPS):
         experts = [f"expert {group}.{number}" for number in range(_EXPERTS)]

@@ -22,8 +22,6 @@ def from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     } | hparams
     if old["scorer"]["type"] == "tables":
         hparams |= {"stopping": "validation", "half_life": math.inf}
-    if "printed" in hparams:
-        hparams |= {"confidence": None}
     if "attenuation" in hparams:  # indirect trustees then had about a hundredth of the squared weight
         hparams |= {"indirect_weight": 0.1, "signed": False}
     fitted = {"data": data, "scorer": _scorer(old["scorer"], data, hparams)}

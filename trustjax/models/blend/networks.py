@@ -7,6 +7,8 @@ from typing import Annotated
 
 import numpy as np
 
+from trustjax.errors import InputError
+
 # Arrays by name, which broadcast against each other.
 Features = Mapping[str, np.ndarray]
 
@@ -45,6 +47,8 @@ class Network:
 
     def inputs(self, features: Features) -> np.ndarray:
         """[..., names] standardised features."""
+        if unknown := [name for name in self.names if name not in features]:
+            raise InputError(f"the model file is damaged: its network reads an unknown feature, {unknown[0]!r}")
         shape = np.broadcast_shapes(*{values.shape for values in features.values()})
         inputs = np.empty((len(self.names), *shape), np.float32)
         for row, name in zip(inputs, self.names, strict=True):

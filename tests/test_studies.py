@@ -128,8 +128,8 @@ def test_your_own_model_joins_a_comparison(small, output):
         ("compare.py --help", "--settings"),
         ("spam.py --help", "--quick"),
         ("benchmark.py --contenders=bias,bias:given --ranks=2", "one step at rank 2"),
-        ("blend_ablation.py", "no trust crowds"),
-        ("scaling.py --shapes=tiny --models=popular", "20 single lists"),
+        ("blend_ablation.py", "linked users' residuals"),
+        ("scaling.py --shapes=tiny --models=popular", "new activity and a list"),
     ],
 )
 def test_binaries(arguments, words, tmp_path):

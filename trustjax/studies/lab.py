@@ -18,7 +18,16 @@ from trustjax.models.tasks import TASKS, VALIDATION_TOP
 from trustjax.studies.cells import cached_outcome
 
 PRESETS = ("paper_filmtrust", "paper_epinions", "paper_flixster")
-_QUICK = {"trials": 1, "steps": 10, "crbm_epochs": 2, "finetune_steps": 2, "sweeps": 4, "folds": 2, "epochs": 1}
+_QUICK = {
+    "trials": 1,
+    "steps": 10,
+    "layers": 1,
+    "crbm_epochs": 2,
+    "finetune_steps": 2,
+    "sweeps": 4,
+    "folds": 2,
+    "epochs": 1,
+}
 
 Row = dict[str, Any]
 

@@ -113,7 +113,7 @@ def dlmf_ablation(lab: Lab) -> list[Row]:
 def dlmf_comparison(lab: Lab) -> list[Row]:
     """DLMF's Tables III and IV: all and cold-start users, by the share of each fold's training ratings used."""
     rows = []
-    for share in lab.values((1, 0.5, 0.25)):
+    for share in lab.values((1, 0.5, 0.25))[: 1 if lab.plan.quick else None]:
         require(0 < share <= 1, "a share of the training ratings must be above 0 and at most 1")
         splits = [
             split._replace(train=random_split(split.train, 1 - share, seed=lab.plan.seed).train) if share < 1 else split

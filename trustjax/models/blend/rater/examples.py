@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from trustjax.data.dataset import Dataset
+from trustjax.data.ids import UNKNOWN
 from trustjax.data.splits import Split, cut_at
 from trustjax.models.blend.rater.activity import Activity
 from trustjax.models.blend.rater.factors import Factors
@@ -29,7 +30,7 @@ _OLDEST_CUT = 0.2  # as a share of the ratings; on Ciao, starting at half lost 0
 
 
 class Targets(NamedTuple):
-    """Each example's share in each level, its pair, and whether the user's activity was hidden to make it."""
+    """Each example's share in each level, its pair, and whether the user's or item's activity was hidden to make it."""
 
     shares: np.ndarray
     user: np.ndarray
@@ -105,7 +106,11 @@ class Fitter:
         index = describer.index(activity)
         examples = _described(describer, index, test.user, test.item, test.rating)
         cold_share = min(_MOST_COLD, _ENOUGH_COLD / min(len(self._data.rated), _ENOUGH_RATINGS))
-        return [examples, _as_if_cold(describer, index, split.train, examples, cold_share)]
+        return [
+            examples,
+            _as_if_cold(describer, index, split.train, examples, cold_share),
+            _as_if_unknown(describer, index, split.train, examples, cold_share / 5),
+        ]
 
 
 def _described(
@@ -131,6 +136,18 @@ def _as_if_cold(describer: Describer, index: Index, train: Dataset, examples: Ex
     profiles = train.profiles(targets.user)
     profiles = profiles._replace(pairs=profiles.pairs.select(np.zeros(len(profiles.pairs), bool)))
     features, logits = describer.describe(describer.index_profiles(profiles, index), rows, targets.item)
+    return Examples(features, logits, targets._replace(hidden=~targets.hidden))
+
+
+def _as_if_unknown(describer: Describer, index: Index, train: Dataset, examples: Examples, share: float) -> Examples:
+    """Likewise as if their items were unknown, and every other time their users too. The rarest items stand in."""
+    counts = train.rated.item_counts[examples.targets.item]
+    wanted = max(int(share * len(counts)) - np.count_nonzero(counts == 0), 0)
+    # A little noise in the order keeps the ratings of one rare item from standing for all.
+    noisy = counts * np.random.default_rng(0).lognormal(size=len(counts))
+    chosen = np.argsort(np.where(counts > 0, noisy, np.inf))[:wanted]
+    targets, unknown = Targets(*(array[chosen] for array in examples.targets)), np.full(len(chosen), UNKNOWN)
+    features, logits = describer.describe(index, np.where(np.arange(len(chosen)) % 2, UNKNOWN, targets.user), unknown)
     return Examples(features, logits, targets._replace(hidden=~targets.hidden))
 
 

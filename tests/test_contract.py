@@ -209,7 +209,7 @@ def test_it_takes_in_new_activity(name, item, fitted, tmp_path):
     assert "new" in changed.data.users
     assert "new" not in model.data.users
     if name in RATERS and name != "tidaltrust":  # which ignores one's own ratings
-        assert changed.predict("new", "i5") > model.predict("new", "i5")
+        assert changed.predict("new", "i1") > model.predict("new", "i1")
     changed.save(tmp_path / "model")
     assert trustjax.load(tmp_path / "model").recommend().equals(changed.recommend())
 

@@ -24,6 +24,7 @@ import scipy.sparse as sp
 
 import trustjax
 from trustjax.errors import import_extra
+from trustjax.graph.rows import one_blas_thread
 from trustjax.linalg import normalised
 from trustjax.models.config import Config
 from trustjax.models.registry import config_class
@@ -56,10 +57,11 @@ class Implicit(trustjax.IALS):
 
     def learn(self, data: trustjax.Dataset, run: Run) -> Vectors:
         confidences, penalty = self.objective(data)
-        model = import_extra("implicit.cpu.als", "peers").AlternatingLeastSquares(
-            self.rank, penalty, iterations=self.sweeps, random_state=run.seed
-        )
-        model.fit(sp.csr_matrix(confidences, dtype=np.float32), show_progress=False)
+        with one_blas_thread():  # as its manual asks: it has threads of its own
+            model = import_extra("implicit.cpu.als", "peers").AlternatingLeastSquares(
+                self.rank, penalty, iterations=self.sweeps, random_state=run.seed
+            )
+            model.fit(sp.csr_matrix(confidences, dtype=np.float32), show_progress=False)
         return Vectors(model.user_factors, model.item_factors)
 
 

@@ -43,6 +43,19 @@ def test_files_of_format_1_still_give_their_results(name):
     assert model.config.hparams.items() >= model.hparams.items()
 
 
+@pytest.mark.parametrize("name", json.loads((SAVED / "2-expected.json").read_text()))
+def test_files_of_format_2_still_give_their_results(name):
+    """As for format 1. Each takes in a newcomer too, which reads parts of the file that a list does not."""
+    model = trustjax.load(SAVED / f"2-{name}.trustjax")
+    expected = json.loads((SAVED / "2-expected.json").read_text())[name]
+    if "predictions" in expected:
+        predictions = model.predict(["u1", "u2", "new"], ["i3", "i4", "i5"])
+        assert predictions == pytest.approx(expected["predictions"], abs=1e-4)
+    assert model.recommend("u1", 3)["item"].to_pylist() == expected["list"]
+    newcomer = model.with_activity(interactions=[("new", "i3"), ("new", "i8")])
+    assert newcomer.recommend("new", 3)["item"].to_pylist() == expected["newcomer"]
+
+
 def test_damage_is_an_error_or_changes_nothing(path):
     whole, rng, expected = path.read_bytes(), np.random.default_rng(0), trustjax.load(path).recommend()
     for at in rng.integers(len(whole), size=300):

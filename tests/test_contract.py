@@ -189,7 +189,7 @@ def test_it_says_when_it_needs_trust_or_ratings(name, clicks):
     if config.needs_trust:
         with pytest.raises(trustjax.InputError, match="needs a trust file"):
             trustjax.fit(config, trustjax.load_data(RATINGS))
-    with pytest.raises(trustjax.InputError, match="needs ratings|task cannot be"):
+    with pytest.raises(trustjax.InputError, match=r"needs ratings|task cannot be"):
         trustjax.fit(config, clicks.train, task="ratings")
 
 

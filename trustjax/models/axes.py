@@ -105,5 +105,6 @@ def with_only(state: T, kept: Mapping[str, np.ndarray]) -> T:
             value = (np.cumsum(mask) - 1).astype(value.dtype)[value[mask[value]]]
         return value
 
-    fields = {name: cut(getattr(state, name), _layout(hint)) for name, hint in hints(state.__class__).items()}
+    cls: type = type(state)
+    fields = {name: cut(getattr(state, name), _layout(hint)) for name, hint in hints(cls).items()}
     return type(state)(**fields)

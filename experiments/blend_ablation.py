@@ -53,7 +53,7 @@ def act(values: flags.FlagValues) -> None:
     def refitted(without: str, data: trustjax.Dataset, **changes: Any) -> dict[str, Any]:
         return scored(without, learn_rater(data, run, **options | changes, epochs=config.epochs)[0], data)
 
-    fitter = Fitter(data, **options, seed=run.seed)
+    fitter = Fitter(data, run, **options)
     examples = fitter.examples(run)
     rows = [scored("the network", Rater(fitter.describer, Network.zero(len(fitter.levels.values))))]
     for part, patterns in {"nothing": (), **_PARTS}.items():

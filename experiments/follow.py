@@ -16,10 +16,10 @@ from absl import flags
 
 import trustjax
 from trustjax.cli.main import run
+from trustjax.data.arrays import with_values
 from trustjax.data.dataset import Dataset
 from trustjax.evaluation.text_tables import as_text_table
 from trustjax.graph import suggestions
-from trustjax.graph.rows import with_values
 from trustjax.models.ranking import top_of_blocks
 from trustjax.models.tasks import list_scores
 

@@ -11,12 +11,12 @@ import scipy.sparse as sp
 from measuring import Stopwatch
 from threadpoolctl import threadpool_limits
 
+from trustjax.data.arrays import scale_rows
 from trustjax.data.dataset import Dataset
 from trustjax.data.ids import UNKNOWN
 from trustjax.errors import import_extra
 from trustjax.evaluation.folds import Fold
 from trustjax.evaluation.outcomes import Outcome
-from trustjax.graph.rows import scale_rows
 
 
 def _frame(train: Dataset) -> Any:

@@ -137,7 +137,7 @@ def print_ablation(name: str, parts: Parts, most: int) -> None:
     """The network is trained again on the same lists without some features. Candidates stay the same."""
     data, run, epochs = parts.train, Run(), trustjax.TrustBlend().epochs
     settings = training.settings_for(data)
-    spectral = training.learn_filter(data, data, settings, run.seed)
+    spectral = training.learn_filter(data, data, settings, run)
     lessons = training.gather_lessons(data, settings, spectral, run)
     print(f"\n{name}, scored on valid\n\n| ranker | recall@20 | NDCG@20 |\n|---|---|---|")
 

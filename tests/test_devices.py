@@ -26,6 +26,7 @@ DLMF = (
     "--model=dlmf",
     f"--hparams={GIVEN},alpha=0.5,mu=2,steps=10,crbm_epochs=2,finetune_steps=3,similarity=pca",
 )
+SPECTRAL = "rank=5,count_power=0,shrinkage=0,power=1,smoothing=0.7,damping=15,link_weight=0.4,half_life=inf"
 TRAIN = "train", "--dataset=synthetic", "--device=cpu", "--quiet"
 
 # Most of a small fit is starting and compiling, so one process runs several commands. It can join its peers only once.
@@ -92,17 +93,21 @@ def assert_close(first, second):
     first, second = trustjax.load(first), trustjax.load(second)
     pairs = first.data.users.names.take(first.data.user), first.data.items.names.take(first.data.item)
     scores = [model.predict(*pairs) if model.rater else model.recommend()["score"] for model in (first, second)]
-    np.testing.assert_allclose(*scores, atol=0.02)
+    np.testing.assert_allclose(*scores, atol=0.004 * np.max(scores))
     if first.curve is not None:  # one swap in a list moves NDCG by more than rounding moves RMSE
         np.testing.assert_allclose(first.curve[:, :2], second.curve[:, :2], rtol=1e-4)
         np.testing.assert_allclose(first.curve[:, 2], second.curve[:, 2], rtol=1e-4 if first.rater else 1e-2)
 
 
 def test_one_device_four_devices_and_two_processes_agree(command, start):
-    fits = {  # each has a search, so that its file keeps a curve of losses
+    fits = {  # a search makes the file keep a curve of losses
         "sotpsvd": (*SOTPSVD, "--hparams=steps=20", "--search=penalty=1"),
         "dlmf": (*DLMF, "--search=penalty=1"),
         "lightgcn": ("--model=lightgcn", "--hparams=rank=4,steps=10", "--search=rank=4"),
+        # Nothing is left to tune in these, and a rank of 5 does not divide among the devices.
+        "spectral": ("--model=spectral", f"--hparams={SPECTRAL}"),
+        "ials": ("--model=ials", "--hparams=rank=5,alpha=7,relative_penalty=1,half_life=inf,sweeps=3"),
+        "trustblend": ("--task=ratings", "--hparams=epochs=0,sweeps=4"),
     }
 
     def commands(suffix):
@@ -120,13 +125,13 @@ def test_one_device_four_devices_and_two_processes_agree(command, start):
         assert_close(f"{name}.four", f"{name}.two")
         if name != "lightgcn":  # whose devices each draw their own pairs
             assert_close(f"{name}.one", f"{name}.four")
-        np.testing.assert_allclose(*(trustjax.load(f"{name}.{way}").curve for way in ("one", "four")), rtol=0.05)
+    np.testing.assert_allclose(*(trustjax.load(f"lightgcn.{way}").curve for way in ("one", "four")), rtol=0.05)
 
 
 def test_each_device_holds_its_share_of_the_ratings(start):
     script = """
 import jax, trustjax
-from trustjax.training import devices
+from trustjax import devices
 jax.config.update("jax_num_cpu_devices", 4)
 batch = trustjax.losses.make_batch(trustjax.synthetic_data(users=20000, ratings=400000, links=200000, tail=0.7))
 placed = devices.place(batch, devices.make_mesh(jax.devices("cpu")))
@@ -136,6 +141,38 @@ for name in ("ratings", "trust"):
 """
     shares = finish(start("-c", script)).split()[-2:]
     assert list(map(float, shares)) == pytest.approx([0.25, 0.25], abs=0.025)
+
+
+def test_four_devices_share_the_arithmetic_of_the_solvers(start):
+    script = """
+import jax, trustjax
+from trustjax import linalg
+from trustjax.models.blend.rater import inference
+from trustjax.models.lists import ials
+jax.config.update("jax_num_cpu_devices", 4)
+data = trustjax.synthetic_data(users=4000, items=2000, ratings=100000, links=30000)
+
+def flops(module, name, static, config, devices):
+    function = getattr(module, name)
+    def measure(*arguments):
+        raise StopIteration(jax.jit(function.__wrapped__, static_argnums=static).lower(*arguments).compile())
+    setattr(module, name, measure)
+    try:
+        trustjax.fit(config.at_start(), data, devices=jax.devices("cpu")[:devices])
+    except StopIteration as stop:
+        return stop.value.cost_analysis()["flops"]
+    finally:
+        setattr(module, name, function)
+
+for solver in (
+    (linalg, "_subspace_iteration", 0, trustjax.Spectral(rank=32)),
+    (ials, "alternate", 4, trustjax.IALS(rank=8)),
+    (inference, "_sweep", 0, trustjax.TrustBlend()),
+):
+    print(flops(*solver, 4) / flops(*solver, 1))
+"""
+    shares = finish(start("-c", script)).split()[-3:]
+    assert max(map(float, shares)) < 0.6, shares
 
 
 @pytest.mark.parametrize(

@@ -11,11 +11,12 @@ from conftest import random_graph
 from scipy.sparse.csgraph import shortest_path
 
 from trustjax import propagate_trust, trust_cliques, trust_degrees
+from trustjax.data.arrays import normalise_rows
 from trustjax.graph.cliques import community_weights
 from trustjax.graph.degrees import path_degrees
 from trustjax.graph.random_walks import expected_ratings, item_similarity, make_walker
 from trustjax.graph.rewiring import rewire
-from trustjax.graph.rows import normalise_rows, strongest
+from trustjax.graph.rows import strongest
 
 
 def graph(links, size):

@@ -1,8 +1,8 @@
+import jax
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from trustjax import linalg
 from trustjax.data.ids import UNKNOWN
 from trustjax.graph.spectral import spectral_filter
 from trustjax.linalg import normalised, truncated_svd
@@ -58,11 +58,13 @@ def test_a_product_converges_to_its_leading_vectors_and_any_round_projects_exact
     np.testing.assert_array_equal(truncated_svd(factors, 8, rounds=1).right, rough.right)
 
 
-def test_matrices_with_one_room_share_compiled_code():
+def test_matrices_with_one_room_share_compiled_code(caplog):
     truncated_svd([sp.csr_array(SMALL["full"])], 6, room=[54])
-    compiled = linalg._subspace_iteration._cache_size()
-    truncated_svd([sp.csr_array(SMALL["equal values"])], 6, rounds=5, room=[54])
-    assert linalg._subspace_iteration._cache_size() == compiled
+    with jax.log_compiles():
+        truncated_svd([sp.csr_array(SMALL["equal values"])], 6, rounds=5, room=[54])
+        assert "_subspace_iteration" not in caplog.text
+        truncated_svd([sp.csr_array(SMALL["equal values"])], 6, room=[55])
+        assert "_subspace_iteration" in caplog.text
 
 
 @pytest.mark.parametrize("density", [0, 0.1])

@@ -82,13 +82,13 @@ def test_sums_at_targets_equal_dense_products():
     np.testing.assert_allclose(found, np.take_along_axis(expected, targets[None], 2) * (targets >= 0), atol=1e-5)
 
 
-@pytest.mark.parametrize("only", [None, np.arange(0, 60, 3)])
-def test_a_step_keeps_the_best_that_are_allowed(only):
+@pytest.mark.parametrize("allowed", [steps.ANY, np.arange(60) % 3 == 0])
+def test_a_step_keeps_the_best_that_are_allowed(allowed):
     edges, frontier, expected, rng = graph_and_frontier()
     scale, prior, barred = rng.uniform(0.5, 2, 60), rng.uniform(0, 0.5, 60), random_graph(2, 60)[:7]
-    choice = steps.Choice.of(scale, prior=prior, seeds=np.arange(60), barred=barred, only=only)
+    choice = steps.Choice.of(scale, prior=prior, seeds=np.arange(60), barred=barred, allowed=allowed)
     nodes, sums = steps.step(edges, frontier, choice, 9, 10_000)
-    scores = (expected[0] * scale + prior) * (barred.toarray() == 0) * (only is None or np.isin(np.arange(60), only))
+    scores = (expected[0] * scale + prior) * (barred.toarray() == 0) * (not len(allowed) or allowed)
     np.testing.assert_array_equal(np.sort(nodes), np.sort(np.argsort(-scores)[:, :9]))
     np.testing.assert_allclose(sums, np.take_along_axis(expected, nodes[None], 2), atol=1e-5)
 

@@ -35,7 +35,7 @@ def error(rater, train, test):
 
 
 def examples_of(data, folds=4):
-    return Fitter(data, rank=8, sweeps=8, folds=folds, seed=0).examples(Run())
+    return Fitter(data, Run(), rank=8, sweeps=8, folds=folds).examples(Run())
 
 
 def with_a_third_cold(data):

@@ -2,13 +2,17 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 from jax.experimental.sparse import BCSR
+
+from trustjax import devices
+from trustjax.compiling import jit
+from trustjax.data.arrays import with_values
 
 _NOISE = 1e-5  # a Gram matrix with a unit diagonal has float32 rounding errors below this
 _dot = functools.partial(jnp.matmul, precision="highest")
@@ -32,14 +36,7 @@ def normalised(matrix: sp.csr_array, damping: float = 0.0) -> sp.csr_array:
     """N(M): each entry divided by √(its row's sum + damping) √(its column's sum + damping)."""
     matrix = sp.csr_array(matrix, dtype=np.float32)
     by_row = np.repeat(degree_scales(matrix, damping, 1), np.diff(matrix.indptr))
-    values = matrix.data * by_row * degree_scales(matrix, damping, 0).take(matrix.indices)
-    return sp.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
-
-
-def row_normalised(matrix: sp.csr_array) -> sp.csr_array:
-    """Each entry divided by its row's sum, so that a product takes means."""
-    values = matrix.data * np.repeat(degree_scales(matrix, 0, 1) ** 2, np.diff(matrix.indptr))
-    return sp.csr_array((values, matrix.indices, matrix.indptr), shape=matrix.shape)
+    return with_values(matrix, matrix.data * by_row * degree_scales(matrix, damping, 0).take(matrix.indices))
 
 
 def positive_inverse(matrix: np.ndarray) -> np.ndarray:
@@ -50,7 +47,13 @@ def positive_inverse(matrix: np.ndarray) -> np.ndarray:
 
 
 def truncated_svd(
-    factors: Sequence[sp.csr_array], rank: int, *, rounds: int = 4, seed: int = 0, room: Sequence[int] | None = None
+    factors: Sequence[sp.csr_array],
+    rank: int,
+    *,
+    rounds: int = 4,
+    seed: int = 0,
+    room: Sequence[int] | None = None,
+    mesh: Any = None,
 ) -> SVD:
     """The leading singular vectors of A, the product of `factors`, by subspace iteration (Halko et al., 2011).
 
@@ -64,22 +67,23 @@ def truncated_svd(
         rounds: How often to multiply by A Aᵀ.
         seed: Seeds the start.
         room: For each factor, a number of entries to pad it to. Calls with equal shapes and room share compiled code.
+        mesh: Devices that share the work: sparse products by the table's columns, and dense ones by its rows.
     """
     height, width = factors[0].shape[0], factors[-1].shape[1]
     start = np.random.default_rng(seed).random((height, min(rank, height, width)), np.float32) - 0.5
     sized = list(zip(factors, room or [0] * len(factors), strict=True))
-    forward = [_padded(factor, size) for factor, size in reversed(sized)]
-    backward = [_padded(factor.T, size) for factor, size in sized]
-    return SVD(*jax.device_get(_subspace_iteration(forward, backward, start, rounds)))
+    forward = [_padded(factor, size, mesh) for factor, size in reversed(sized)]
+    backward = [_padded(factor.T, size, mesh) for factor, size in sized]
+    return SVD(*jax.device_get(_subspace_iteration(mesh, forward, backward, start, rounds)))
 
 
-def _padded(matrix: sp.sparray, size: int) -> BCSR:
+def _padded(matrix: sp.sparray, size: int, mesh: Any) -> BCSR:
     """JAX's own CSR type, whose CPU kernel is the faster one for wide tables and needs almost no compiling."""
     matrix = sp.csr_array(matrix, dtype=np.float32)
     padding = (0, max(size, matrix.nnz, 1) - matrix.nnz)
     columns, starts = (indices.astype(np.int32, copy=False) for indices in (matrix.indices, matrix.indptr))
     arrays = np.pad(matrix.data, padding), np.pad(columns, padding), starts
-    return BCSR(jax.device_put(arrays), shape=matrix.shape)
+    return BCSR(devices.replicate(arrays, mesh), shape=matrix.shape)
 
 
 def _through(matrices: list[BCSR], table: jax.Array) -> jax.Array:
@@ -102,18 +106,22 @@ def _orthogonalised(table: jax.Array) -> jax.Array:
     return _dot(table, jax.lax.linalg.triangular_solve(lower, jnp.diag(scales), left_side=True, lower=True).T)
 
 
-@jax.jit
+@functools.partial(jit, static_argnums=0)
 def _subspace_iteration(
-    forward: list[BCSR], backward: list[BCSR], start: jax.Array, rounds: int
+    mesh: Any, forward: list[BCSR], backward: list[BCSR], start: jax.Array, rounds: int
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
+    def through(matrices: list[BCSR], table: jax.Array) -> jax.Array:
+        return devices.by_rows(devices.by_columns(_through, matrices, table, mesh), mesh)
+
     def one_round(_: int, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         basis, image, squares, _vectors = state
         # Half the smallest Ritz value centres the unwanted spectrum on zero, which saves about a round in five.
         basis = _orthogonalised(image - squares[0] / 2 * basis)
-        image = _through(forward, _through(backward, basis))
+        image = through([*backward, *forward], basis)
         return basis, image, *jnp.linalg.eigh(_dot(basis.T, image))
 
     zeros = jnp.zeros((start.shape[1],) * 2, start.dtype)
+    start = devices.by_rows(start, mesh)
     basis, image, squares, vectors = jax.lax.fori_loop(0, rounds, one_round, (start, start, zeros[0], zeros))
     # Rayleigh-Ritz in the span of Aᵀ basis, whose Gram matrix is basisᵀ image. `mix` first makes that orthonormal.
     mix = vectors * _inverse_root(squares, _NOISE * squares[-1])
@@ -121,4 +129,4 @@ def _subspace_iteration(
     squares, vectors = squares[::-1], vectors[:, ::-1]
     inverse = _inverse_root(squares, _NOISE * squares[0])
     mix = _dot(mix, vectors) * (inverse > 0)
-    return _dot(image, mix * inverse), squares * inverse, _through(backward, _dot(basis, mix))
+    return devices.gathered((_dot(image, mix * inverse), squares * inverse, through(backward, _dot(basis, mix))), mesh)

@@ -53,6 +53,10 @@ def _files(values: FlagValues, prefix: str = "A file of") -> None:
     flags.DEFINE_string("encoding", "utf-8", "The encoding of text files.", flag_values=values)
 
 
+def _device(values: FlagValues, help: str) -> None:
+    _choice(values, "device", "cpu gpu tpu", f"{help} By default, the best there is.")
+
+
 def data(values: FlagValues) -> None:
     """The flags that name data and a seed."""
     _files(values)
@@ -60,7 +64,7 @@ def data(values: FlagValues) -> None:
         values, dataset="In place of files: filmtrust, epinions, ciao, synthetic_interactions or synthetic (default)."
     )
     flags.DEFINE_integer("seed", 0, "Seeds every random choice.", lower_bound=0, upper_bound=2**31, flag_values=values)
-    _choice(values, "device", "cpu gpu tpu", "Where to train. By default, the best there is.")
+    _device(values, "Where to train.")
 
 
 def _fitting(values: FlagValues) -> None:
@@ -133,6 +137,12 @@ def _recommend(values: FlagValues) -> None:
     _text(values, items="A file with one candidate item a line. By default, all items.")
     _pairs(values, exclude="A file of (user, item) pairs never to recommend.")
     _switches(values, explain="Name the trustees and own items behind each score.")
+    _device(values, "Where a factor model scores many users.")
+
+
+def _similar(values: FlagValues) -> None:
+    _asking(values, "item")
+    _device(values, "Where a factor model compares many items.")
 
 
 def _embeddings(values: FlagValues) -> None:
@@ -185,7 +195,7 @@ COMMANDS = {
     "evaluate": Command("Score models on held-out ratings or interactions.", _evaluate, "evaluating"),
     "predict": Command("Predict ratings for pairs of user and item.", _predict, "serving"),
     "recommend": Command("List the best new items for users.", _recommend, "serving"),
-    "similar": Command("List the items most like others.", lambda values: _asking(values, "item"), "serving"),
+    "similar": Command("List the items most like others.", _similar, "serving"),
     "follow": Command("List people whom users are likely to trust.", lambda values: _asking(values, "user"), "serving"),
     "embeddings": Command("Write the users' or the items' vectors.", _embeddings, "serving"),
     "update": Command("Save a model with new activity, or without some users.", _update, "serving"),

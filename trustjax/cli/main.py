@@ -43,6 +43,7 @@ def run(
     arguments: Sequence[str],
 ) -> None:
     """Parses the flags that `define` makes and calls `act` with them. The binaries in experiments/ use it too."""
+    process.collect_seldom()
     values = flags.FlagValues()
     try:
         define(values)

@@ -1,6 +1,8 @@
-"""What a binary may set for its whole process, and a library may not: the standard streams and JAX's cache."""
+"""What a binary may set for its whole process, and a library may not: its streams, its collector and JAX's cache."""
 
+import atexit
 import contextlib
+import gc
 import io
 import os
 import sys
@@ -44,6 +46,12 @@ def _flush_or_abandon(stream: TextIO) -> None:
         stream.flush()
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def collect_seldom() -> None:
+    """Importing and compiling make many lasting objects, which Python would search for cycles again and again."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""The commands that use a saved model. None of them imports JAX."""
+"""The commands that use a saved model. They import JAX only for `--device`, or for very many lists."""
 
 import contextlib
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from absl.flags import FlagValues
 
+from trustjax.cli.devices import choose_devices
 from trustjax.cli.inputs import data_files, read_options
 from trustjax.cli.outputs import check_outputs, summariser, write
 from trustjax.data.ids import UNKNOWN, Ids, as_ids, unescape_formulas
@@ -79,6 +80,8 @@ def update(flags: FlagValues) -> None:
 
 def _model(flags: FlagValues) -> Model:
     check_outputs(flags, [flags.output])
+    if "device" in flags and flags.device:
+        choose_devices(flags.device)
     return _with_activity(_saved_model(flags), flags)
 
 

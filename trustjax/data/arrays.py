@@ -1,4 +1,4 @@
-"""Small operations on rows and pairs of rows, any of which may be `UNKNOWN`."""
+"""Small operations on tables, sparse matrices and their rows. A row that is asked for may be `UNKNOWN`."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -23,6 +23,34 @@ def pair_matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -
     """A boolean matrix that is true at the given pairs, less those with an `UNKNOWN` side."""
     known = (rows != UNKNOWN) & (columns != UNKNOWN)
     return sp.csr_array((np.ones(known.sum(), bool), (rows[known], columns[known])), shape=shape)
+
+
+def with_values(matrix: sp.csr_array, values: np.ndarray | float) -> sp.csr_array:
+    """The same pattern with other values."""
+    data = np.full(matrix.nnz, values, np.float32)
+    return sp.csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def row_numbers(matrix: sp.csr_array) -> np.ndarray:
+    """The row of each stored entry."""
+    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
+
+
+def scale_rows(matrix: sp.csr_array, divisors: np.ndarray) -> sp.csr_array:
+    """Each row divided by its divisor. A divisor of 0 leaves the row as it is."""
+    return with_values(matrix, matrix.data / np.repeat(np.where(divisors == 0, 1, divisors), np.diff(matrix.indptr)))
+
+
+def normalise_rows(matrix: sp.csr_array) -> sp.csr_array:
+    """Each row divided by its sum, so that a product takes means."""
+    return scale_rows(matrix, matrix.sum(axis=1))
+
+
+def resized(matrix: sp.csr_array, height: int, width: int) -> sp.csr_array:
+    """The matrix with empty rows added up to `height`. Entries beyond `width` go to the last column."""
+    starts = np.pad(matrix.indptr, (0, height - matrix.shape[0]), mode="edge")
+    entries = matrix.data.astype(np.float32, copy=False), np.minimum(matrix.indices, width - 1), starts
+    return sp.csr_array(entries, shape=(height, width))
 
 
 def take_known(table: np.ndarray, rows: np.ndarray, default: float = 0) -> np.ndarray:

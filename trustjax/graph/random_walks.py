@@ -6,7 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 import scipy.special
 
-from trustjax.graph.rows import Rows, in_chunks, indices, kernel, overlaps, row_numbers, rows_of, with_values
+from trustjax.data.arrays import row_numbers, with_values
+from trustjax.graph.rows import Rows, in_chunks, indices, kernel, overlaps, rows_of
 from trustjax.graph.similarity import centred, nearest_rows, pearson
 
 _VISITS_AT_ONCE = 1 << 22  # 16 MiB of paths for each thread

@@ -35,10 +35,16 @@ class _OptionalCache(FunctionCache):
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiles a loop that runs without the GIL, and keeps the code on disk where it can."""
-    compiled: Any = numba.njit(function, nogil=True, error_model="numpy")
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled: Any = numba.njit(function, **options)
     with contextlib.suppress(RuntimeError, OSError):  # no folder is writable
         compiled._cache = _OptionalCache(function)  # what `cache=True` does, with Numba's own class
     return compiled
+
+
+def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compiles a function as part of the kernels that call it, which is quicker than making it one."""
+    return numba.extending.register_jitable(error_model="numpy")(function)
 
 
 class Rows(NamedTuple):
@@ -107,27 +113,6 @@ def build_rows(
     return sp.vstack(in_chunks(block, shape[0], int(np.clip(2**22 // max(width, 1), 1, 2048))), format="csr")
 
 
-def with_values(matrix: sp.csr_array, values: np.ndarray | float) -> sp.csr_array:
-    """The same pattern with other values."""
-    data = np.full(matrix.nnz, values, np.float32)
-    return sp.csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)
-
-
-def row_numbers(matrix: sp.csr_array) -> np.ndarray:
-    """The row of each stored entry."""
-    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
-
-
-def scale_rows(matrix: sp.csr_array, divisors: np.ndarray) -> sp.csr_array:
-    """Each row divided by its divisor. A divisor of 0 leaves the row as it is."""
-    return with_values(matrix, matrix.data / np.repeat(np.where(divisors == 0, 1, divisors), np.diff(matrix.indptr)))
-
-
-def normalise_rows(matrix: sp.csr_array) -> sp.csr_array:
-    """a_uv = t_uv / Σ_w t_uw."""
-    return scale_rows(matrix, matrix.sum(axis=1))
-
-
 @kernel
 def keep_best(scores: np.ndarray, candidates: np.ndarray, count: int, keep: int) -> int:
     """Moves the `keep` best of `candidates[:count]` to the front, and returns how many that is.
@@ -166,10 +151,8 @@ def _strongest(rows: Rows, start: int, stop: int, columns: np.ndarray, values: n
     for row in range(start, stop):
         entries = np.arange(rows.starts[row], rows.starts[row + 1], dtype=np.int32)
         for place in range(keep_best(rows.values, entries, len(entries), columns.shape[1])):
-            columns[row - start, place], values[row - start, place] = (
-                rows.columns[entries[place]],
-                rows.values[entries[place]],
-            )
+            columns[row - start, place] = rows.columns[entries[place]]
+            values[row - start, place] = rows.values[entries[place]]
 
 
 def overlaps(left: Rows, right: Rows, left_rows: np.ndarray, right_rows: np.ndarray) -> np.ndarray:
@@ -206,7 +189,7 @@ def _overlaps(left: Rows, right: Rows, left_rows: np.ndarray, right_rows: np.nda
                 at, other = at + 1, other + 1
 
 
-@kernel
+@subroutine
 def _skip_to(columns: np.ndarray, at: int, end: int, target: int) -> int:
     """The first position after `at` whose column is at least `target`. Doubling strides make hubs cheap."""
     stride = 1

@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
+from trustjax.data.arrays import row_numbers, with_values
 from trustjax.graph.rows import (
     Rows,
     build_rows,
@@ -10,10 +11,8 @@ from trustjax.graph.rows import (
     keep_best,
     kernel,
     overlaps,
-    row_numbers,
     rows_of,
     strongest,
-    with_values,
 )
 
 _HUB = 2048  # no user or item of FilmTrust, Ciao or Epinions has more ratings

@@ -9,7 +9,7 @@ needs no new SVD, and no JAX.
 """
 
 import dataclasses
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -94,13 +94,14 @@ def spectral_filter(
     rounds: int = 4,
     seed: int = 0,
     room: tuple[int, int] = (0, 0),
+    mesh: Any = None,
 ) -> tuple[np.ndarray, SpectralFilter]:
     """Every user's vector, equal to what `project` gives, and the filter.
 
     Args:
         interactions: [users, items] positive weights.
         links: [users, users] positive weights, usually made symmetric. It may be empty.
-        rank, rounds, seed: As for `linalg.truncated_svd`.
+        rank, rounds, seed, mesh: As for `linalg.truncated_svd`.
         smoothing, link_weight, damping: As in the formula.
         room: The most entries that `interactions` and `links` have in calls that are to share compiled code.
     """
@@ -109,7 +110,7 @@ def spectral_filter(
     users, items = interactions.shape
     factors = spectral_factors(interactions, links, smoothing=smoothing, damping=damping, link_weight=link_weight)
     sizes = [sum(room) + users] * len(factors)
-    left, values, right = truncated_svd(factors, rank, rounds=rounds, seed=seed, room=sizes)
+    left, values, right = truncated_svd(factors, rank, rounds=rounds, seed=seed, room=sizes, mesh=mesh)
     item_scale, trustee = degree_scales(interactions, damping, 0), None
     if links.nnz:
         trustee = link_weight * right[items:] + smoothing * (factors[1] @ right)

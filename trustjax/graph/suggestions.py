@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from trustjax.data.dataset import Dataset, Profiles
 from trustjax.data.ids import UNKNOWN
-from trustjax.graph.rows import Rows, in_chunks, indices, keep_best, kernel, rows_of
+from trustjax.graph.rows import Rows, in_chunks, indices, keep_best, kernel, rows_of, subroutine
 
 # A feature's weight, what is added if the candidate trusts the user, and what is added over 1 + the user's number of
 # neighbours. `experiments/follow.py --fit` fitted them on validation links of Ciao, Epinions and FilmTrust together.
@@ -157,7 +157,9 @@ def _paths(
     # A user's place among the candidates. Place 0 takes the paths to those who must not be suggested.
     places, found, sums = np.full(users, -1, np.int32), np.empty(room, np.int32), np.empty((room, PATHS), np.float32)
     for barred in (trustees[0], distrusted[0]):
-        places[barred[barred < users]] = 0
+        for user in barred:
+            if user < users:
+                places[user] = 0
     if row != UNKNOWN:
         places[row] = 0
     kinds = (
@@ -173,7 +175,9 @@ def _paths(
     similar = _similar(index, found[1:count], sums[1:count])
     count = _follow(similar, index.trustees, 0.5, places, found, sums, count, np.int64(len(kinds)))
 
-    known = trusters[0][trusters[0] < users]
+    known = trusters[0]
+    while len(known) and known[-1] >= users:  # they are sorted, and these are newer than the index
+        known = known[:-1]
     for user in known[:: len(known) // _SECOND_STEPS + 1]:
         count = _meet(user, places, found, sums, count)
     for user in index.most_trusted:
@@ -182,16 +186,17 @@ def _paths(
             break
         count = _meet(user, places, found, sums, count)
     trusts_back = np.zeros(count, np.bool_)
-    trusts_back[np.maximum(places[known], 0)] = True
+    for user in known:
+        trusts_back[max(places[user], 0)] = True
     return found[1:count], trusts_back[1:], sums[1:count]
 
 
-@kernel
+@subroutine
 def _row(rows: Rows, at: int) -> tuple[np.ndarray, np.ndarray]:
     return rows.columns[rows.starts[at] : rows.starts[at + 1]], rows.values[rows.starts[at] : rows.starts[at + 1]]
 
 
-@kernel
+@subroutine
 def _meet(user: int, places: np.ndarray, found: np.ndarray, sums: np.ndarray, count: int) -> int:
     if places[user] >= 0:
         return count
@@ -201,7 +206,7 @@ def _meet(user: int, places: np.ndarray, found: np.ndarray, sums: np.ndarray, co
     return count + 1
 
 
-@kernel
+@subroutine
 def _follow(
     first: tuple[np.ndarray, np.ndarray],
     onward: Rows,
@@ -233,13 +238,19 @@ def _follow(
     return count
 
 
-@kernel
+@subroutine
 def _similar(index: LinkIndex, users: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The candidates with the most paths through links for their number of links, with weights that add up to 10."""
-    closeness, best = np.empty(len(users), np.float32), np.arange(len(users), dtype=np.int32)
+    closeness, best, count = np.empty(len(users), np.float32), np.empty(len(users), np.int32), np.int64(0)
     for at, user in enumerate(users):
         links = index.neighbours.starts[user + 1] - index.neighbours.starts[user]
         closeness[at] = (sums[at, 0] + sums[at, 1] + sums[at, 2] + sums[at, 3]) / np.sqrt(links + 5)
-    best = best[: keep_best(closeness, best, len(best), _SIMILAR_USERS)]
-    best = best[closeness[best] > 0]
-    return users[best], closeness[best] * np.float32(10 / closeness[best].sum())
+        best[count] = at
+        count += closeness[at] > 0
+    best, total = best[: keep_best(closeness, best, count, _SIMILAR_USERS)], 0.0
+    for kept in best:
+        total += closeness[kept]
+    weights = np.empty(len(best), np.float32)
+    for place, kept in enumerate(best):
+        best[place], weights[place] = users[kept], 10 * closeness[kept] / total
+    return best, weights

@@ -1,11 +1,13 @@
 """User and item biases: a model of their own, and what other rating models start from or fall back on."""
 
 import dataclasses
+import math
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
 
+from trustjax.data.ageing import pair_weights
 from trustjax.data.arrays import grown, take_known
 from trustjax.data.dataset import Dataset, Profiles
 from trustjax.data.splits import Split
@@ -74,25 +76,29 @@ def solve_biases(data: Dataset, user_penalty: float, item_penalty: float, weight
     return Biases(mean, user, item)
 
 
-def bias_penalty(side: str) -> Any:
-    """The field `user_bias_penalty` or `item_bias_penalty`. `fit` tunes the two first, with `Bias`."""
+def _penalty(side: str) -> Any:
     return tuned(_STARTS[side], _PENALTIES, f"shrinks {side} biases, as a count of average ratings", task="ratings")
 
 
-def biases_for(config: Config, data: Dataset, weights: np.ndarray | None = None) -> Biases:
-    """The biases under the two penalties that `config` holds."""
-    chosen = config.at_start().hparams
-    return solve_biases(data, chosen["user_bias_penalty"], chosen["item_bias_penalty"], weights)
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class WithBiases(Config):
+    """The settings of a model that starts from biases or falls back on them. `fit` tunes these first, with `Bias`."""
+
+    user_bias_penalty: float | None = _penalty("user")
+    item_bias_penalty: float | None = _penalty("item")
+
+    def biases(self, data: Dataset) -> Biases:
+        """The solved biases. If the model has a `half_life`, older ratings weigh less."""
+        chosen = self.at_start().hparams
+        weights = pair_weights(data.rated, chosen.get("half_life", math.inf))
+        return solve_biases(data, chosen["user_bias_penalty"], chosen["item_bias_penalty"], weights)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Bias(Config):
+class Bias(WithBiases):
     """The global mean plus a penalised bias for each user and item."""
 
     name: ClassVar[str] = "bias"
-
-    user_bias_penalty: float | None = bias_penalty("user")
-    item_bias_penalty: float | None = bias_penalty("item")
 
     def budget(self, data: Dataset) -> int:
         return self.trials or 20  # a solve is cheap at any size
@@ -101,4 +107,4 @@ class Bias(Config):
         return 1e-5  # and exact, so that small gains are real
 
     def learn(self, data: Dataset, run: Run) -> Biases:
-        return biases_for(self, data)
+        return self.biases(data)

@@ -10,19 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 
+from trustjax import devices
 from trustjax.data.ageing import pair_weights, with_aged_links
 from trustjax.data.dataset import Dataset
 from trustjax.data.splits import Split
 from trustjax.losses import Batch, Factors, Params, Parts, Weights, init_params, make_batch, plain_factors, rating_error
 from trustjax.losses.parts import Embedding, Loss, Strengths
-from trustjax.models.biases import Biases, bias_penalty, biases_for
-from trustjax.models.config import Config
+from trustjax.models.biases import Biases, WithBiases
 from trustjax.models.hyperparameters import half_life_setting, setting
 from trustjax.models.scorer import Scorer
 from trustjax.models.tables import Tables
 from trustjax.models.trials import factor_validator
 from trustjax.models.vectors import Vectors
-from trustjax.training import devices
 from trustjax.training.descent import ADAM, Descent, no_decay
 from trustjax.training.loop import train
 from trustjax.training.run import Run
@@ -40,7 +39,7 @@ class Problem(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class FactorModel(Config):
+class FactorModel(WithBiases):
     """A model given by its `parts`, which are pure functions, and by the `graphs` that they read.
 
     A subclass gets training, tuning, lists, devices, saving and evaluation. Each of its float hyperparameters reaches
@@ -53,8 +52,6 @@ class FactorModel(Config):
     most_steps: ClassVar[int] = 300
     check_every: ClassVar[int] = 5
 
-    user_bias_penalty: float | None = bias_penalty("user")
-    item_bias_penalty: float | None = bias_penalty("item")
     rank: int = setting(10, "the length of a factor vector", low=1, high=1024, lists=64)
     steps: int | None = setting(None, "gradient steps; by default, as many as `stopping` finds", kind=int)
     stopping: str = setting(
@@ -122,10 +119,6 @@ class FactorModel(Config):
         return make_batch(
             data, task=self.task, offset=offset, stretch=spread, sample_size=self.sample_size(data), **graphs
         )
-
-    def biases(self, data: Dataset) -> Biases:
-        """The solved biases, which the model starts from or falls back on."""
-        return biases_for(self, data, pair_weights(data.rated, self.hparams["half_life"]))
 
     def first_params(self, data: Dataset, batch: Batch, run: Run) -> Params:
         """Small random tables and, for ratings, the solved biases."""

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import itertools
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -83,13 +84,17 @@ def fit(
         return f"trustjax {VERSION}\n{config}\ngrid {grid or {}}\nseed {seed}\ndata {digests}\n"
 
     if devices is not None and len(devices) > 1:
-        from trustjax.training.devices import make_mesh, require_agreement
+        from trustjax.devices import make_mesh, require_agreement
 
         run = dataclasses.replace(run, mesh=make_mesh(devices))
         require_agreement(run.mesh, identity())
     if checkpoint_dir is not None:
         run = dataclasses.replace(run, checkpoints=Checkpoints(checkpoint_dir, identity()))
 
+    if "jax" in sys.modules:  # else nothing is compiled yet, and this model may not need it
+        from trustjax.compiling import make_room
+
+        make_room()
     with _on_device(devices):
         config, trials = _choose(config, data, grid or {}, run)
         scorer = config.learn(data, run)

@@ -10,6 +10,7 @@ from trustjax.data.arrays import pair_matrix, take_known, unit_rows
 from trustjax.data.ids import UNKNOWN
 
 _BLOCK_CELLS = 1 << 22
+_WORTH_A_DEVICE = 1 << 29  # scores; with fewer, NumPy is done before JAX has started
 _GROUP = 64
 _HALF_TRUSTED = 5  # users at which an item's direction counts half, as many as make it no longer cold
 
@@ -38,9 +39,7 @@ def top_of_blocks(
 ) -> Lists:
     """The best of `items` for each row of `excluded`, where `scores(block)` gives a new [users, len(items)] array."""
     size = max(8, _BLOCK_CELLS // len(items))
-    if len(items) < excluded.shape[1] or (np.diff(items) < 0).any():
-        excluded = excluded[:, items]
-    parts = []
+    excluded, parts = _among(excluded, items), []
     for start in range(0, excluded.shape[0], size):
         table = scores(slice(start, start + size))
         starts = excluded.indptr[start : start + size + 1]
@@ -55,6 +54,20 @@ def top_of_blocks(
                 best.items[row, tied] = items[np.flatnonzero(table[row] == last[row])[: tied.sum()]]
         parts.append(Lists(best.items[:, :count], best.scores[:, :count]))
     return join(parts)
+
+
+def top_of_products(
+    left: np.ndarray, right: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array
+) -> Lists:
+    """`top_of_blocks` for the scores `left @ right`. A large job runs on JAX's accelerators, if it has any."""
+    if len(left) * len(items) >= _WORTH_A_DEVICE:
+        from trustjax.models import device_lists
+
+        if devices := device_lists.accelerators():
+            count = min(count, len(items))
+            scores, columns = device_lists.best_columns(left, right, count, _among(excluded, items), devices)
+            return best_first(items.take(columns, mode="clip"), scores, count)
+    return top_of_blocks(lambda block: left[block] @ right, count, items, excluded)
 
 
 def same_order_for_all(scores: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array) -> Lists:
@@ -84,10 +97,14 @@ def most_similar(vectors: np.ndarray, counts: np.ndarray) -> Callable[[np.ndarra
 
     def similar(items: np.ndarray, count: int) -> Lists:
         itself = pair_matrix(np.arange(len(items)), items, (len(items), len(vectors)))
-        found = top_of_blocks(lambda block: unit[items[block]] @ columns, count, everything, itself)
+        found = top_of_products(unit[items], columns, count, everything, itself)
         return best_first(found.items, np.where(found.scores > 0, found.scores, -np.inf), count)
 
     return similar
+
+
+def _among(excluded: sp.csr_array, items: np.ndarray) -> sp.csr_array:
+    return excluded[:, items] if len(items) < excluded.shape[1] or (np.diff(items) < 0).any() else excluded
 
 
 def _contenders(table: np.ndarray, count: int) -> np.ndarray:

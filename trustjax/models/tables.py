@@ -12,7 +12,7 @@ from trustjax.data.dataset import Dataset, Profiles
 from trustjax.data.ids import UNKNOWN
 from trustjax.models.biases import Biases
 from trustjax.models.fold_in import RatingRule, RatingSolver
-from trustjax.models.ranking import Lists, best_first, most_similar, top_of_blocks
+from trustjax.models.ranking import Lists, best_first, most_similar, top_of_products
 from trustjax.models.scorer import Prediction, derived, within_scale
 
 
@@ -64,7 +64,7 @@ class Tables:
                 shortlists.append(self.biases.top(data, users, count, without, excluded))
         if len(with_factors):
             right = right if len(with_factors) == right.shape[1] else right.take(with_factors, axis=1)
-            shortlists.append(top_of_blocks(lambda block: left[block] @ right, count, with_factors, excluded))
+            shortlists.append(top_of_products(left, right, count, with_factors, excluded))
         chosen = np.concatenate([shortlist.items for shortlist in shortlists], axis=1)
         ratings = self._unclipped(np.repeat(users, chosen.shape[1]), chosen.ravel()).rating.reshape(chosen.shape)
         lists = best_first(chosen, np.where(chosen == UNKNOWN, -np.inf, ratings), count)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from trustjax import devices
 from trustjax.data.splits import Split
 from trustjax.losses import Batch, Params, Weights
 from trustjax.models import watching
-from trustjax.training import devices
 from trustjax.training.loop import train_together
 from trustjax.training.run import Run
 from trustjax.training.search import Trial, Validator

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from trustjax.data.arrays import grown, take_known
 from trustjax.data.dataset import Dataset, Profiles
 from trustjax.models.fold_in import VectorSolver
-from trustjax.models.ranking import Lists, most_similar, top_of_blocks
+from trustjax.models.ranking import Lists, most_similar, same_order_for_all, top_of_products
 from trustjax.models.scorer import derived
 
 _AS_IF_AT_ZERO = 5  # users; so that a new item with few of them does not outrank known ones
@@ -25,15 +25,13 @@ class Vectors:
     def top(self, data: Dataset, users: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array) -> Lists:
         left = take_known(self.user, users)
         right = (self.item if len(items) == len(self.item) else self.item[items]).T
-        general = np.count_nonzero(left, axis=1) == 0
-
-        def scores(block: slice) -> np.ndarray:
-            table = left[block] @ right
-            if general[block].any():
-                table[general[block]] = data.item_counts[items] / len(data.users)
-            return table
-
-        return top_of_blocks(scores, count, items, excluded)
+        lists, own = Lists(*(np.empty((len(users), count), kind) for kind in (np.int32, np.float32))), left.any(axis=1)
+        if own.any():
+            lists.items[own], lists.scores[own] = top_of_products(left[own], right, count, items, excluded[own])
+        if not own.all():
+            popularity = data.item_counts / len(data.users)
+            lists.items[~own], lists.scores[~own] = same_order_for_all(popularity, count, items, excluded[~own])
+        return lists
 
     def similar(self, data: Dataset, items: np.ndarray, count: int) -> Lists:
         return derived(self, data, "similar", lambda: most_similar(self.item, data.item_counts))(items, count)

@@ -8,13 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from trustjax.compiling import jit
 from trustjax.data.arrays import rows_or_empty, take_known
 from trustjax.data.splits import Split
+from trustjax.devices import replicate
 from trustjax.losses import Factors
 from trustjax.models.biases import Biases
 from trustjax.models.tasks import VALIDATION_TOP, validation_users
 from trustjax.sparse import Array
-from trustjax.training.devices import replicate
 
 # A check of lists ranks this many users' most popular items, so that it costs about as much as a few steps.
 _USERS, _ITEMS, _BLOCK = 2048, 16_384, 256
@@ -43,7 +44,7 @@ def rating_check(
     return lambda factors: _rmse(factors, held_out, rating_map, split.train.scale, logistic)
 
 
-@functools.partial(jax.jit, static_argnums=4)
+@functools.partial(jit, static_argnums=4)
 def _rmse(factors: Factors, held_out: _Ratings, rating_map: Array, scale: Array, logistic: bool) -> jax.Array:
     user, item, (user_rated, item_rated), known_user, rating, fallback = held_out
     own = jnp.sum(factors.user[user] * factors.item[item], axis=1)
@@ -73,7 +74,7 @@ def list_check(split: Split, mesh: Any) -> Callable[[Factors], jax.Array]:
     return lambda factors: _minus_ndcg(factors, *held_out)
 
 
-@jax.jit
+@jit
 def _minus_ndcg(factors: Factors, items: Array, discounts: Array, blocks: list[Array]) -> jax.Array:
     """A mark is 1 for a relevant item, and negative for one that is left out of the list."""
     columns, bias = factors.item[items].T, 0 if factors.item_bias is None else factors.item_bias[items]

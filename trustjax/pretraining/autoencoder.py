@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 
+from trustjax import devices
+from trustjax.compiling import jit
 from trustjax.pretraining import crbm
 from trustjax.sparse import SparseMatrix, row_sums
-from trustjax.training import devices
 from trustjax.training.descent import Descent
 from trustjax.training.loop import train
 from trustjax.training.run import Run
@@ -99,17 +100,17 @@ def reconstruction_loss(
     return jnp.sum(jnp.sqrt(jnp.where(squares > 0, squares, 1)) * (squares > 0))  # the root has no gradient at 0
 
 
-@jax.jit
+@jit
 def reconstruction_error(
-    params: dict[str, Any], known: SparseMatrix, held_out: SparseMatrix, settings: crbm.Settings = crbm.DEFAULTS
+    params: dict[str, Any], known: SparseMatrix, held_out: SparseMatrix, settings: crbm.Settings
 ) -> jax.Array:
     """The root mean square error on `held_out` entries of what the `known` ones reconstruct."""
     output: Any = module_of(params, settings).apply({"params": params}, known, held_out)
     return jnp.sqrt(jnp.sum((output.values - held_out.values) ** 2) / jnp.maximum(held_out.mask.sum(), 1))
 
 
-@jax.jit
-def codes_of(params: dict[str, Any], ratings: SparseMatrix, settings: crbm.Settings = crbm.DEFAULTS) -> Any:
+@jit
+def codes_of(params: dict[str, Any], ratings: SparseMatrix, settings: crbm.Settings) -> Any:
     """The [rows, code] array."""
     return module_of(params, settings).apply({"params": params}, ratings, method="encode")
 

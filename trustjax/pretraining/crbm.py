@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.special
 
+from trustjax.compiling import jit
 from trustjax.sparse import HIGHEST, Array, SparseMatrix, matmul, pair_dots, per_row, row_sums, take
 
 Visible = Array | SparseMatrix
@@ -122,7 +123,10 @@ def cd_update(crbm: CRBM, visible: Visible, key: Array, settings: Settings = DEF
     )
 
 
-@jax.jit
+_encoded = jit(encode)
+
+
+@jit
 def _updated(crbm: CRBM, visible: Visible, key: Array, start: int, stop: int, settings: Settings) -> CRBM:
     return jax.lax.fori_loop(
         start, stop, lambda epoch, crbm: cd_update(crbm, visible, jax.random.fold_in(key, epoch), settings), crbm
@@ -145,7 +149,7 @@ def train_layers(
     """
     stack: list[CRBM] = []
     for depth, width in enumerate(widths):
-        visible = jax.jit(encode)(stack[-1], visible, settings) if stack else visible
+        visible = _encoded(stack[-1], visible, settings) if stack else visible
         machine, key = _first_machine(visible, width, seed + depth), np.array([depth, seed], np.uint32)
         best, curve, done = machine, list[tuple[int, float]](), 0
         for stop in (*range(0, epochs, CHECK_EVERY), epochs):

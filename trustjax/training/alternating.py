@@ -1,22 +1,29 @@
 """Alternating least squares on all pairs of a sparse matrix."""
 
+import functools
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
+from trustjax import devices
+from trustjax.compiling import jit
 from trustjax.sparse import HIGHEST, Array, SparseMatrix, matmul, pair_dots
 
 _STEPS = 3  # enough for a solve that starts from the last sweep's (Takács, Pilászy and Tikk, 2011)
 
 
-@jax.jit
-def alternate(pairs: SparseMatrix, item: Array, penalty: float, sweeps: int) -> tuple[jax.Array, jax.Array]:
+@functools.partial(jit, static_argnums=4)
+def alternate(pairs: SparseMatrix, item: Array, penalty: float, sweeps: int, mesh: Any) -> tuple[jax.Array, jax.Array]:
     """The user and item tables that minimise `losses.all_pairs_loss` + penalty · (‖P‖² + ‖Q‖²), from a first Q."""
+    pairs = devices.by_rows(pairs, mesh)
 
     def sweep(_: int, tables: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         user = _solve(pairs, *tables, penalty)
         return user, _solve(pairs.T, tables[1], user, penalty)
 
-    return jax.lax.fori_loop(0, sweeps, sweep, (jnp.zeros((pairs.shape[0], item.shape[1]), item.dtype), item))
+    first = jnp.zeros((pairs.shape[0], item.shape[1]), item.dtype), item
+    return devices.gathered(jax.lax.fori_loop(0, sweeps, sweep, first), mesh)
 
 
 def _solve(pairs: SparseMatrix, start: Array, fixed: Array, penalty: float) -> jax.Array:

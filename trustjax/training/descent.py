@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from trustjax import devices
+from trustjax.compiling import jit
 from trustjax.sparse import Array, per_row
-from trustjax.training import devices
 
 # Short memories suit full-batch gradients, which have no noise to average out.
 FULL_BATCH_ADAM = optax.scale_by_adam(b1=0.7, b2=0.9)
@@ -59,12 +60,12 @@ class Descent(NamedTuple):
     def first_state(self, params: Any) -> Any:
         """The parameters and the optimiser's state. Adam's is all zeros, which saves compiling an op for each table."""
         if self.direction not in (FULL_BATCH_ADAM, ADAM):
-            return params, jax.jit(self.direction.init)(params)
+            return params, jit(self.direction.init)(params)
         shapes = jax.eval_shape(self.direction.init, params)
         return params, jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2), donate_argnums=3)
+@functools.partial(jit, static_argnums=(0, 1, 2), donate_argnums=3)
 def advance(
     descent: Descent,
     mesh: Any,

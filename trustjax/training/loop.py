@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from trustjax import devices
 from trustjax.errors import require
-from trustjax.training import devices, stopping
+from trustjax.training import stopping
 from trustjax.training.descent import Descent, advance
 from trustjax.training.run import Run
 

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from trustjax.compiling import jit
 from trustjax.sparse import Array
 
 _REAL_GAIN = 1e-4  # a smaller share of the error is noise, even between two steps of one run
@@ -25,7 +26,7 @@ def first_watch(params: Any) -> Watch:
     return Watch(params, np.float32(np.inf), np.float32(np.inf), np.int32(0))
 
 
-@jax.jit
+@jit
 def watch(seen: Watch, params: Any, error: Array, step: Array, patience: Array) -> Watch:
     """The state after one more check. Once `patience` checks have brought no gain, nothing changes any more."""
     live, error = seen.waited < patience, jnp.float32(error)
@@ -40,7 +41,7 @@ def watch(seen: Watch, params: Any, error: Array, step: Array, patience: Array) 
     )
 
 
-@jax.jit
+@jit
 def unless_stopped(waited: list[Array], patience: Array, start: Array, stop: Array) -> jax.Array:
     """`stop` while any setting still gains, else `start`: steps that were queued too soon then cost nothing."""
     return jnp.where(jnp.min(jnp.stack(waited)) < patience, stop, start)

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 import optax
 
+from trustjax.compiling import jit
 from trustjax.models.blend.networks import Features, Layer, Network
 from trustjax.sparse import HIGHEST, Array
 from trustjax.training.descent import Descent, cycle, linear_decay
@@ -88,7 +89,6 @@ def learn_network(
     size = min(batch_size, count)
     minibatches = order[: count // size * size].reshape(-1, size)
     objective, checked = _objective(loss, weight_decay), jax.device_put(prepared(validation))
-    error = jax.jit(objective.loss)
     params = train(
         objective,
         {f"Dense_{number}": vars(layer) for number, layer in enumerate(start.layers)},
@@ -96,12 +96,17 @@ def learn_network(
         constants,
         steps=epochs * len(minibatches),
         learning_rate=learning_rate,
-        validate=lambda params, constants: error(params, checked, constants),
+        validate=lambda params, constants: _error(objective.loss, params, checked, constants),
         check_every=len(minibatches),
         patience=epochs,
         run=dataclasses.replace(run, mesh=None),
     ).params
     return dataclasses.replace(start, layers=tuple(Layer(**layer) for layer in params.values()))
+
+
+@functools.partial(jit, static_argnums=0)
+def _error(loss: Callable[..., jax.Array], *arguments: Any) -> jax.Array:
+    return loss(*arguments)
 
 
 def _untrained(sample: Examples, hidden: tuple[int, ...], rng: np.random.Generator) -> Network:

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import scipy.sparse as sp
 
+from trustjax.data.arrays import normalise_rows
 from trustjax.data.dataset import Dataset
-from trustjax.linalg import row_normalised
 from trustjax.losses import Batch, Factors, Params, Parts, Weights
 from trustjax.losses.sampled import sampled_bpr, triple_strengths
 from trustjax.models.hyperparameters import setting
@@ -39,7 +39,7 @@ class DiffNet(SampledModel):
     layers: int = setting(2, "how many links a user's influence crosses", high=16)
 
     def graphs(self, data: Dataset, run: Run) -> dict[str, sp.csr_array]:
-        return {"trustee_means": row_normalised(data.graph), "item_means": row_normalised(data.matrix())}
+        return {"trustee_means": normalise_rows(data.graph), "item_means": normalise_rows(data.matrix())}
 
     def first_params(self, data: Dataset, batch: Batch, run: Run) -> Params:
         rank = self.hparams["rank"]

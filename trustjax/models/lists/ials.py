@@ -54,5 +54,5 @@ class IALS(Config):
             room = None if data.whole is None else data.whole.matrix()
             pairs = SparseMatrix.from_scipy(confidences, room=room)
             start = 0.01 * np.random.default_rng(run.seed).standard_normal((len(data.items), self.rank), np.float32)
-            tables = alternate(pairs, start * (data.item_counts > 0)[:, None], penalty, self.sweeps)
+            tables = alternate(pairs, start * (data.item_counts > 0)[:, None], penalty, self.sweeps, run.mesh)
             return Vectors(*map(np.asarray, tables))

@@ -13,9 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 
+from trustjax.data.arrays import normalise_rows
 from trustjax.data.dataset import Dataset
 from trustjax.graph.motifs import motif_graphs
-from trustjax.linalg import normalised, row_normalised
+from trustjax.linalg import normalised
 from trustjax.losses import Batch, Factors, Params, Parts, Weights
 from trustjax.losses.parts import Loss
 from trustjax.losses.ranking import unit_length
@@ -96,7 +97,7 @@ class MHCN(SampledModel):
 
     def graphs(self, data: Dataset, run: Run) -> dict[str, sp.csr_array]:
         motifs = sp.block_diag(motif_graphs(data.matrix(), data.graph, self.neighbours), format="csr")
-        return {"adjacency": normalised(data.matrix()), "motifs": row_normalised(motifs)}
+        return {"adjacency": normalised(data.matrix()), "motifs": normalise_rows(motifs)}
 
     def first_params(self, data: Dataset, batch: Batch, run: Run) -> Params:
         rank = self.hparams["rank"]

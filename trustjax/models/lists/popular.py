@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from trustjax.data.ageing import decay
 from trustjax.data.arrays import grown
 from trustjax.data.dataset import Dataset, Profiles
-from trustjax.models.biases import bias_penalty, biases_for
+from trustjax.models.biases import WithBiases
 from trustjax.models.config import Config
 from trustjax.models.hyperparameters import half_life_setting
 from trustjax.models.ranking import Lists, same_order_for_all
@@ -36,18 +36,15 @@ class Chart:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Popular(Config):
+class Popular(WithBiases):
     """Lists the items that most users took up, and predicts ratings as `bias` does."""
 
     name: ClassVar[str] = "popular"
     tasks: ClassVar[tuple[str, ...]] = ("ratings", "lists")
 
-    user_bias_penalty: float | None = bias_penalty("user")
-    item_bias_penalty: float | None = bias_penalty("item")
-
     def learn(self, data: Dataset, run: Run) -> Scorer:
         chart = Chart(data.item_counts.astype(np.float64))
-        return chart if self.task == "lists" else Both(biases_for(self, data), chart)
+        return chart if self.task == "lists" else Both(self.biases(data), chart)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -1,20 +1,19 @@
 """Collaborative filtering by nearest users or nearest items."""
 
 import dataclasses
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import rows_or_empty
+from trustjax.data.arrays import resized, rows_or_empty
 from trustjax.data.dataset import Dataset
 from trustjax.graph.rows import overlaps, rows_of
 from trustjax.graph.similarity import centred, nearest_rows
-from trustjax.models.biases import Biases, bias_penalty, biases_for
-from trustjax.models.config import Config
+from trustjax.models.biases import Biases, WithBiases
 from trustjax.models.hyperparameters import tuned
 from trustjax.models.ranking import Lists
-from trustjax.models.ratings.partial import grown_square, predict_or_fall_back, top_or_fall_back
+from trustjax.models.ratings.partial import predict_or_fall_back, top_or_fall_back
 from trustjax.models.scorer import Prediction, Scorer, derived
 from trustjax.training.run import Run
 
@@ -91,47 +90,33 @@ class NearestItems(_Nearest):
 
     def extended(self, trained: Dataset, data: Dataset, changed: np.ndarray) -> "NearestItems":
         """A new item has no neighbours until the next training."""
-        similarity = grown_square(self.similarity, len(data.items))
+        similarity = resized(self.similarity, len(data.items), len(data.items))
         return NearestItems(similarity, self.fallback.extended(trained, data, changed))
 
 
-def _neighbours() -> Any:
-    return tuned(100, (10, 30, 300), "k, how many nearest neighbours are kept", low=1)
-
-
-def _shrinkage() -> Any:
-    return tuned(25.0, (1.0, 5.0, 100.0), "common ratings at which a similarity counts half")
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _NearestSettings(WithBiases):
+    neighbours: int | None = tuned(100, (10, 30, 300), "k, how many nearest neighbours are kept", low=1)
+    shrinkage: float | None = tuned(25.0, (1.0, 5.0, 100.0), "common ratings at which a similarity counts half")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class UserCF(Config):
+class UserCF(_NearestSettings):
     """Mean-centred nearest users under shrunk Pearson similarity."""
 
     name: ClassVar[str] = "user_cf"
-    by_item: ClassVar[bool] = False
-
-    user_bias_penalty: float | None = bias_penalty("user")
-    item_bias_penalty: float | None = bias_penalty("item")
-    neighbours: int | None = _neighbours()
-    shrinkage: float | None = _shrinkage()
 
     def learn(self, data: Dataset, run: Run) -> Scorer:
         chosen = self.hparams["neighbours"], self.hparams["shrinkage"]
-        return NearestUsers(nearest_rows(_oriented(data, self.by_item), *chosen), *chosen, biases_for(self, data))
+        return NearestUsers(nearest_rows(_oriented(data, by_item=False), *chosen), *chosen, self.biases(data))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ItemCF(Config):
+class ItemCF(_NearestSettings):
     """Mean-centred nearest items under shrunk Pearson similarity."""
 
     name: ClassVar[str] = "item_cf"
-    by_item: ClassVar[bool] = True
-
-    user_bias_penalty: float | None = bias_penalty("user")
-    item_bias_penalty: float | None = bias_penalty("item")
-    neighbours: int | None = _neighbours()
-    shrinkage: float | None = _shrinkage()
 
     def learn(self, data: Dataset, run: Run) -> Scorer:
         chosen = self.hparams["neighbours"], self.hparams["shrinkage"]
-        return NearestItems(nearest_rows(_oriented(data, self.by_item), *chosen), biases_for(self, data))
+        return NearestItems(nearest_rows(_oriented(data, by_item=True), *chosen), self.biases(data))

@@ -40,9 +40,3 @@ def top_or_fall_back(
 
     lists = top_of_blocks(scores, count, items, excluded)
     return lists._replace(scores=within_scale(data, lists.scores))
-
-
-def grown_square(matrix: sp.csr_array, size: int) -> sp.csr_array:
-    """A square matrix with empty rows and columns added."""
-    starts = np.pad(matrix.indptr, (0, size - matrix.shape[0]), "edge")
-    return sp.csr_array((matrix.data, matrix.indices, starts), shape=(size, size))

@@ -10,8 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 import scipy.special
 
+from trustjax.data.arrays import normalise_rows, with_values
 from trustjax.data.dataset import Dataset
-from trustjax.graph.rows import normalise_rows, with_values
 from trustjax.graph.similarity import nearest_rows, pearson
 from trustjax.losses import Batch, Params, Parts, Weights, init_params, social
 from trustjax.losses.parts import Embedding, Loss

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.ageing import pair_weights
+from trustjax.data.arrays import scale_rows
 from trustjax.data.dataset import Dataset
 from trustjax.losses import Batch, Params, Parts, Weights, trust_svd
 from trustjax.losses.parts import Strengths
@@ -39,8 +40,7 @@ def _implicit_penalty() -> Any:
 
 def _unit_rows(matrix: sp.csr_array) -> sp.csr_array:
     """Each row over its length, which for n equal values gives Eq. 4's 1 / √n."""
-    lengths = np.repeat(np.sqrt(matrix.power(2).sum(axis=1)), np.diff(matrix.indptr))
-    return sp.csr_array((matrix.data / np.maximum(lengths, 1e-20), matrix.indices, matrix.indptr), matrix.shape)
+    return scale_rows(matrix, np.sqrt(matrix.power(2).sum(axis=1)))
 
 
 def _history(data: Dataset, half_life: float) -> dict[str, sp.csr_array]:

@@ -6,16 +6,15 @@ from typing import Annotated, ClassVar
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import take_known
+from trustjax.data.arrays import resized, take_known
 from trustjax.data.dataset import Dataset
 from trustjax.graph.random_walks import Walker, expected_ratings, item_similarity, make_walker
 from trustjax.graph.rows import rows_of
 from trustjax.graph.trust_walks import Network, Rule, trusted_means, trusted_table
-from trustjax.models.biases import Biases, bias_penalty, biases_for
-from trustjax.models.config import Config
+from trustjax.models.biases import Biases, WithBiases
 from trustjax.models.hyperparameters import setting
 from trustjax.models.ranking import Lists
-from trustjax.models.ratings.partial import grown_square, predict_or_fall_back, top_or_fall_back
+from trustjax.models.ratings.partial import predict_or_fall_back, top_or_fall_back
 from trustjax.models.scorer import Prediction, Scorer, derived
 from trustjax.training.run import Run
 
@@ -87,54 +86,48 @@ class RandomWalks:
 
     def extended(self, trained: Dataset, data: Dataset, changed: np.ndarray) -> "RandomWalks":
         """A new item has no similar items until the next training."""
-        similarity = grown_square(self.similarity, len(data.items))
+        similarity = resized(self.similarity, len(data.items), len(data.items))
         return dataclasses.replace(self, similarity=similarity, fallback=self.fallback.extended(trained, data, changed))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class TidalTrust(Config):
+class TidalTrust(WithBiases):
     """The trust-weighted mean rating of an item's nearest raters (Golbeck, 2005)."""
 
     name: ClassVar[str] = "tidaltrust"
     needs_trust: ClassVar[bool] = True
 
-    user_bias_penalty: float | None = bias_penalty("user")
-    item_bias_penalty: float | None = bias_penalty("item")
     horizon: int = setting(6, "the longest path to a rater", low=1, high=1000)
 
     def learn(self, data: Dataset, run: Run) -> Scorer:
-        return Walks(True, self.horizon, 0.0, biases_for(self, data))
+        return Walks(True, self.horizon, 0.0, self.biases(data))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class MoleTrust(Config):
+class MoleTrust(WithBiases):
     """The user's mean plus the trust-weighted deviations of raters within a horizon (Massa and Avesani, 2007)."""
 
     name: ClassVar[str] = "moletrust"
     needs_trust: ClassVar[bool] = True
 
-    user_bias_penalty: float | None = bias_penalty("user")
-    item_bias_penalty: float | None = bias_penalty("item")
     horizon: int = setting(3, "the longest path to a rater", low=1, high=1000)
     threshold: float = setting(0.6, "the least trust at which a user passes trust on", high=1)
 
     def learn(self, data: Dataset, run: Run) -> Scorer:
-        return Walks(False, self.horizon, self.threshold, biases_for(self, data))
+        return Walks(False, self.horizon, self.threshold, self.biases(data))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class TrustWalker(Config):
+class TrustWalker(WithBiases):
     """The expected rating, of the item or a similar one, that a random walk returns (Jamali and Ester, 2009)."""
 
     name: ClassVar[str] = "trustwalker"
     needs_trust: ClassVar[bool] = True
 
-    user_bias_penalty: float | None = bias_penalty("user")
-    item_bias_penalty: float | None = bias_penalty("item")
     horizon: int = setting(6, "the most links in a walk", low=1, high=20)
     walks: int = setting(200, "walks from each user", low=1, high=100_000)
     neighbours: int = setting(100, "similar items kept for each item", low=1)
 
     def learn(self, data: Dataset, run: Run) -> Scorer:
         similarity = item_similarity(data.rated.matrix(data.rated.rating), self.neighbours)
-        return RandomWalks(similarity, self.horizon, self.walks, biases_for(self, data))
+        return RandomWalks(similarity, self.horizon, self.walks, self.biases(data))

@@ -6,12 +6,11 @@ They depend on the user alone, never on what a request asks for or leaves out.
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import pair_keys
+from trustjax.data.arrays import pair_keys, row_numbers
 from trustjax.data.ids import UNKNOWN
-from trustjax.graph.rows import row_numbers
 from trustjax.models.blend.ranker.index import Index, Spectrum
 from trustjax.models.blend.ranker.queries import Queries
-from trustjax.models.blend.ranker.steps import Choice, Frontier, step
+from trustjax.models.blend.ranker.steps import ANY, Choice, Frontier, step
 from trustjax.models.ranking import Lists, best_first
 
 
@@ -29,7 +28,7 @@ def find_candidates(index: Index, queries: Queries) -> np.ndarray:
 
 
 def by_first_score(
-    index: Index, queries: Queries, count: int, barred: sp.csr_array, chart: np.ndarray, only: np.ndarray | None = None
+    index: Index, queries: Queries, count: int, barred: sp.csr_array, chart: np.ndarray, allowed: np.ndarray = ANY
 ) -> Lists:
     """The best items by the first score, among those that walks reach and those of `chart`, in `index.chart`'s order.
 
@@ -39,7 +38,7 @@ def by_first_score(
     users = np.hstack([np.where(group.first > 0, group.users, UNKNOWN) for group in groups])
     frontier = Frontier.of(users, np.hstack([group.first for group in groups]))
     seeds = chart[: count + np.diff(barred.indptr).max()]
-    choice = Choice.of(index.appeal, prior=index.prior, seeds=seeds, barred=barred, only=only)
+    choice = Choice.of(index.appeal, prior=index.prior, seeds=seeds, barred=barred, allowed=allowed)
     items, (reach,) = step(index.items_of, frontier, choice, count, index.settings.budget)
     return best_first(items, np.where(items == UNKNOWN, -np.inf, index.first_score(items, reach)), count)
 

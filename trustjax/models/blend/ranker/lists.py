@@ -15,6 +15,7 @@ from trustjax.models.blend.ranker.candidates import by_first_score, find_candida
 from trustjax.models.blend.ranker.features import describe
 from trustjax.models.blend.ranker.index import Index
 from trustjax.models.blend.ranker.queries import make_queries
+from trustjax.models.blend.ranker.steps import ANY
 from trustjax.models.ranking import Lists, best_first, join
 
 USERS_AT_ONCE = 64  # enough to make NumPy's cost per call small
@@ -33,8 +34,10 @@ def make_lists(
     """As `Ranks.top`, for users whose activity `profiles_of` gives."""
     if not len(users):
         return Lists(np.zeros((0, count), np.int32), np.zeros((0, count)))
-    only = items if len(items) < len(index.chart) else None
-    chart = index.chart if only is None else items[np.argsort(-index.prior[items])]
+    chart, allowed = index.chart, ANY
+    if len(items) < len(chart):
+        chart, allowed = items[np.argsort(-index.prior[items])], np.zeros(len(chart), bool)
+        allowed[items] = True
     order = np.argsort(np.diff(excluded.indptr), kind="stable")  # histories of like length need little padding
 
     def block(start: int, stop: int) -> Lists:
@@ -43,13 +46,13 @@ def make_lists(
         features, logits = describe(index, queries, candidates)
         chances = scipy.special.softmax((logits + network(features)[..., 0]).astype(np.float64), axis=1)
         wanted = (candidates != UNKNOWN) & ~holds(left_out, candidates)
-        if only is not None:
-            wanted &= only[np.searchsorted(only[:-1], candidates)] == candidates
+        if len(allowed):
+            wanted &= allowed[candidates]
         scores = np.where(wanted, LEAST_OF_CANDIDATES + chances, -np.inf)
         if missing := max(count - wanted.sum(axis=1).min(), 0):
             rows = np.repeat(np.arange(len(candidates)), candidates.shape[1])
             barred = queries.barred + left_out + pair_matrix(rows, candidates.ravel(), left_out.shape)
-            rest, first = by_first_score(index, queries, missing, barred, chart, only)
+            rest, first = by_first_score(index, queries, missing, barred, chart, allowed)
             below = LEAST_OF_CANDIDATES / (1 + 1 / first)
             candidates, scores = np.hstack([candidates, rest]), np.hstack([scores, np.where(first > 0, below, -np.inf)])
         return best_first(candidates, scores, count)

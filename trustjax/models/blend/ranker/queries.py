@@ -5,10 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import entries_of_rows, pair_matrix, rows_or_empty
+from trustjax.data.arrays import entries_of_rows, pair_matrix, row_numbers, rows_or_empty
 from trustjax.data.dataset import Dataset, Profiles
 from trustjax.data.ids import UNKNOWN
-from trustjax.graph.rows import row_numbers
 from trustjax.models.blend.ranker.index import Index, interest
 from trustjax.models.blend.ranker.neighbours import Neighbours, find_neighbours
 

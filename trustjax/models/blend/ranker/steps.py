@@ -12,10 +12,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.ids import UNKNOWN
-from trustjax.graph.rows import indices, keep_best, kernel
+from trustjax.graph.rows import indices, keep_best, kernel, subroutine
 
+ANY = np.zeros(0, bool)
 _EMPTY = np.zeros(0)
 _FREE = 2**32 - 1  # a slot of a hash table
+_FINE_BITS = 49  # of a float64; those above them give eight levels to each doubling
 _LONGEST_ROW = 1024  # edges taken from one node; a longer row is a hub's, and says little about any one neighbour
 
 
@@ -62,14 +64,14 @@ class Choice(NamedTuple):
         scale, prior: A float64 for each node. `prior` may be empty.
         seeds: Nodes that every query reaches.
         barred: Each query's nodes that are never chosen.
-        only: The only nodes that may be chosen, sorted. If it is empty, any may.
+        allowed: Whether each node may be chosen. If it is empty, any may.
     """
 
     scale: np.ndarray
     prior: np.ndarray
     seeds: np.ndarray
     barred: Edges
-    only: np.ndarray
+    allowed: np.ndarray
 
     @classmethod
     def of(
@@ -79,10 +81,10 @@ class Choice(NamedTuple):
         barred: sp.csr_array,
         prior: np.ndarray = _EMPTY,
         seeds: np.ndarray = _EMPTY,
-        only: np.ndarray | None = None,
+        allowed: np.ndarray = ANY,
     ) -> "Choice":
         """In the types that the kernels take."""
-        return cls(scale, prior, indices(seeds), Edges.of(barred), indices(_EMPTY if only is None else only))
+        return cls(scale, prior, indices(seeds), Edges.of(barred), allowed)
 
 
 def step(graph: Edges, frontier: Frontier, choice: Choice, keep: int, budget: int) -> tuple[np.ndarray, np.ndarray]:
@@ -107,14 +109,14 @@ def _step(graph: Edges, frontier: Frontier, choice: Choice, budget: int, chosen:
         span = slice(frontier.starts[query], frontier.starts[query + 1])
         sources, weights = frontier.nodes[span], frontier.weights[span]
         barred = choice.barred.ends[choice.barred.starts[query] : choice.barred.starts[query + 1]]
-        strides, edges = _strides(graph, sources, budget)
+        longest, edges = _longest_row(starts, sources, budget)
         most = min(edges + len(barred) + len(choice.seeds), len(choice.scale))
         table, nodes, sums = _table(2 * most), np.empty(most + 1, np.int32), np.zeros((most, len(kinds)), np.float32)
         first_free = _enter_all(table, nodes, np.uint32(0), barred)
         count = _enter_all(table, nodes, first_free, choice.seeds)
         for at, source in enumerate(sources):
-            stride = np.float32(strides[at])
-            for edge in _edges(starts, source, strides[at]):
+            sampled, stride = _edges(starts, source, longest)
+            for edge in sampled:
                 slot, place = _find(table, nodes, count, ends[edge])
                 table[slot], count = place, np.uint32(count + (place == count))
                 for column in range(len(kinds)):
@@ -123,7 +125,7 @@ def _step(graph: Edges, frontier: Frontier, choice: Choice, budget: int, chosen:
         scores = np.zeros(count)
         for place in range(first_free, count):
             node = nodes[place]
-            if not len(choice.only) or choice.only[np.searchsorted(choice.only[:-1], node)] == node:
+            if not len(choice.allowed) or choice.allowed[node]:
                 scores[place] = sums[place, 0] * choice.scale[node] + (choice.prior[node] if len(choice.prior) else 0)
         for rank, place in enumerate(_highest(scores, chosen.shape[1])):
             chosen[query, rank] = nodes[place]
@@ -139,61 +141,71 @@ def _sums_at(graph: Edges, frontier: Frontier, targets: np.ndarray, budget: int,
     for query in range(len(targets)):
         span = slice(frontier.starts[query], frontier.starts[query + 1])
         sources, weights = frontier.nodes[span], frontier.weights[span]
-        strides, edges = _strides(graph, sources, budget)
+        longest, edges = _longest_row(starts, sources, budget)
         if not edges:
             continue
         table[:] = _FREE
         for place, node in enumerate(targets[query]):
             table[_find(table, nodes, np.uint32(place), node)[0]] = place
         for at, source in enumerate(sources):
-            stride = np.float32(strides[at])
-            for edge in _edges(starts, source, strides[at]):
+            sampled, stride = _edges(starts, source, longest)
+            for edge in sampled:
                 found = _find(table, nodes, width, ends[edge])[1]
                 if found < width:
                     for column in range(len(kinds)):
                         sums[column, query, found] += stride * weights[at, column] * values[edge, kinds[column]]
 
 
-@kernel
+@subroutine
 def _highest(scores: np.ndarray, keep: int) -> np.ndarray:
     """The places of the `keep` highest positive scores.
 
     A positive float's leading bits are a coarse logarithm. Counting by them finds a threshold that few more than
-    `keep` pass, which is several times faster than offering every score to a heap.
+    `keep` pass, which is several times faster than offering every score to a heap. NumPy's reductions would do for
+    some of these loops, but each takes Numba half a second to compile.
     """
-    levels, counts = scores.view(np.int64) >> 49, np.zeros(256, np.int32)
-    top = levels.max() if len(levels) else 0
-    for level in levels:
-        counts[min(top - level, 255)] += 1
-    depth = np.searchsorted(np.cumsum(counts), keep)
-    places, found = np.empty(len(scores), np.int32), 0
-    for place, level in enumerate(levels):
+    bits, counts, top = scores.view(np.int64), np.zeros(256), 0
+    for each in bits:
+        top = max(top, each >> _FINE_BITS)
+    for each in bits:
+        counts[min(top - (each >> _FINE_BITS), 255)] += 1
+    depth, passed = 0, counts[0]
+    while depth < 255 and passed < keep:
+        depth += 1
+        passed += counts[depth]
+    places, found = np.empty(len(scores), np.int32), np.int64(0)
+    for place in range(len(scores)):
         places[found] = place
-        found += (min(top - level, 255) <= depth) & (scores[place] > 0)
+        found += (min(top - (bits[place] >> _FINE_BITS), 255) <= depth) & (scores[place] > 0)
     return places[: keep_best(scores, places, found, keep)]
 
 
-@kernel
-def _strides(graph: Edges, sources: np.ndarray, budget: int) -> tuple[np.ndarray, int]:
-    """The stride through each source's edges that keeps within the budget, and the most edges that are then crossed."""
-    lengths = np.zeros(len(sources), np.int32)
-    for at, source in enumerate(sources):
-        if source != UNKNOWN:
-            lengths[at] = graph.starts[source + 1] - graph.starts[source]
+@subroutine
+def _longest_row(starts: np.ndarray, sources: np.ndarray, budget: int) -> tuple[int, int]:
+    """How many edges each source may cross within the budget, and the most that all of them then do."""
     longest = _LONGEST_ROW
-    while longest > 1 and np.minimum(lengths, longest).sum() > budget:
+    while True:
+        edges = 0
+        for source in sources:
+            edges += 0 if source == UNKNOWN else min(starts[source + 1] - starts[source], longest)
+        if edges <= budget or longest == 1:
+            return longest, edges
         longest = longest * 3 // 4
-    return 1 + np.maximum(lengths - 1, 0) // longest, np.minimum(lengths, longest).sum()
 
 
-@kernel
-def _edges(starts: np.ndarray, source: int, stride: int) -> range:
-    """Each source samples from another offset. Unsigned indices spare Numba a test for negative ones."""
-    first, last = (0, 0) if source == UNKNOWN else (starts[source] + source % stride, starts[source + 1])
-    return range(np.uint64(first), np.uint64(last), np.uint64(stride))
+@subroutine
+def _edges(starts: np.ndarray, source: int, longest: int) -> tuple[range, Any]:
+    """At most `longest` evenly spaced edges, from an offset of the source's own, and how many each stands for.
+
+    Unsigned indices spare Numba a test for negative ones.
+    """
+    first, last = (0, 0) if source == UNKNOWN else (starts[source], starts[source + 1])
+    stride = 1 if last - first <= longest else 1 + (last - first - 1) // longest
+    offset = 0 if stride == 1 else source % stride
+    return range(np.uint64(first + offset), np.uint64(last), np.uint64(stride)), np.float32(stride)
 
 
-@kernel
+@subroutine
 def _table(least: int) -> np.ndarray:
     """An empty hash table, whose size is a power of two. A slot holds a place in an array of nodes."""
     size = 2
@@ -202,7 +214,7 @@ def _table(least: int) -> np.ndarray:
     return np.full(size, _FREE, np.uint32)
 
 
-@kernel
+@subroutine
 def _find(table: np.ndarray, nodes: np.ndarray, count: Any, node: int) -> tuple[Any, Any]:
     """The slot for `node`, and its place among the first `count` nodes, or `count` if it is new.
 
@@ -216,7 +228,7 @@ def _find(table: np.ndarray, nodes: np.ndarray, count: Any, node: int) -> tuple[
     return slot, min(table[slot], count)
 
 
-@kernel
+@subroutine
 def _enter_all(table: np.ndarray, nodes: np.ndarray, count: Any, new: np.ndarray) -> Any:
     """Adds those of `new` that the table lacks to its `count` nodes, and returns their number then."""
     for node in new:

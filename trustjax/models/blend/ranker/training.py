@@ -44,7 +44,7 @@ def learn_ranker(data: Dataset, run: Run, *, epochs: int) -> tuple[Ranker, dict[
     if not epochs:
         return Ranker(settings, None, Network.zero(1)), {}
     with run.phase("spectral filter"):
-        spectral = learn_filter(data, data, settings, run.seed)
+        spectral = learn_filter(data, data, settings, run)
     with run.phase("lists from hold-outs"):
         lessons = gather_lessons(data, settings, spectral, run)
     with run.phase("list network"):
@@ -71,12 +71,13 @@ def settings_for(data: Dataset) -> Settings:
     return dataclasses.replace(settings, half_lives=_HALF_LIVES, from_chart=32, from_filter=32)
 
 
-def learn_filter(data: Dataset, whole: Dataset, settings: Settings, seed: int) -> SpectralFilter:
+def learn_filter(data: Dataset, whole: Dataset, settings: Settings, run: Run) -> SpectralFilter:
     """The filter of a part of `whole`. All parts get one rank and share compiled code."""
     rank = 2 ** int(np.log2(np.clip(_FILTER_CELLS / sum(whole.shape), 32, 256)))
     rank = min(rank, max(min(whole.shape) // 4, 1))
     links, room = data.graph.maximum(data.trusters), (len(whole), whole.graph.maximum(whole.trusters).nnz)
-    return spectral_filter(data.matrix(interest(data, whole, settings)[0]), links, rank=rank, seed=seed, room=room)[1]
+    own = data.matrix(interest(data, whole, settings)[0])
+    return spectral_filter(own, links, rank=rank, seed=run.seed, room=room, mesh=run.mesh)[1]
 
 
 def gather_lessons(data: Dataset, settings: Settings, spectral: SpectralFilter, run: Run) -> Lessons:
@@ -89,7 +90,7 @@ def gather_lessons(data: Dataset, settings: Settings, spectral: SpectralFilter, 
         if not len(split.train):
             continue
         train = dataclasses.replace(split.train, declared_scale=data.scale if data.has_ratings else None)
-        index = Index(train, settings, learn_filter(train, data, settings, run.seed))
+        index = Index(train, settings, learn_filter(train, data, settings, run))
         relevant, totals = relevant_items(split._replace(train=train))
         users = rng.permutation(np.flatnonzero(totals))[:_ENOUGH_USERS]
         taught, asked = users[~validates[users]], users[validates[users]]

@@ -10,8 +10,8 @@ import functools
 import numpy as np
 import scipy.sparse as sp
 
+from trustjax.data.arrays import resized, row_numbers
 from trustjax.data.dataset import Dataset, Profiles
-from trustjax.graph.rows import row_numbers
 from trustjax.models.blend.rater.levels import Levels
 
 BLOCK = 128  # rows whose variational update stays in a CPU's cache
@@ -64,13 +64,6 @@ class Activity:
         return {"neighbours": self.ties, "distrusted": self.distrusted}
 
 
-def resized(matrix: sp.csr_array, height: int, width: int) -> sp.csr_array:
-    """The matrix with empty rows added up to `height`. Entries beyond `width` go to the last column."""
-    starts = np.pad(matrix.indptr, (0, height - matrix.shape[0]), mode="edge")
-    entries = matrix.data.astype(np.float32, copy=False), np.minimum(matrix.indices, width - 1), starts
-    return sp.csr_array(entries, shape=(height, width))
-
-
 def in_blocks(matrix: sp.csr_array) -> sp.csr_array:
     """The matrix padded to whole blocks of rows and columns. Data of about the same size then shares compiled code."""
     return resized(matrix, *map(whole_blocks, matrix.shape))
@@ -81,7 +74,7 @@ def whole_blocks(count: int) -> int:
     return -(-count // BLOCK) * BLOCK
 
 
-def grown(table: np.ndarray, count: int) -> np.ndarray:
+def with_new_rows(table: np.ndarray, count: int) -> np.ndarray:
     """A copy with `count` rows and the unknown row, in which new rows start out as unknown."""
     return table[np.minimum(np.arange(count + 1), len(table) - 1)]
 

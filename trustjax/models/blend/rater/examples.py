@@ -55,11 +55,11 @@ class Fitter:
     what a group has in common takes `sweeps`, and each split goes on from there for a few more.
     """
 
-    def __init__(self, data: Dataset, *, rank: int, sweeps: int, folds: int, seed: int) -> None:
+    def __init__(self, data: Dataset, run: Run, *, rank: int, sweeps: int, folds: int) -> None:
         self.levels, self.timed = Levels.of(data.rated.rating), data.timed and data.rated.timed
         self._data, self._everyone = data, Activity.of_everyone(data, self.levels)
-        self._inference, self._sweeps = Inference(self._everyone, rank, seed), sweeps
-        self._groups = _cut_offs(data, folds) if self.timed else _random_folds(data, folds, seed)
+        self._inference, self._sweeps = Inference(self._everyone, rank, run), sweeps
+        self._groups = _cut_offs(data, folds) if self.timed else _random_folds(data, folds, run.seed)
         self._first_start = self._start(self._groups[0])
         # The whole data is fitted much as a split is, since the network learns to correct such fits. On validation,
         # a fit from scratch lost 0.0006 on Ciao, and as few sweeps as a split's lost 0.001 on FilmTrust.

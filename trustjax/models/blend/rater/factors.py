@@ -10,11 +10,10 @@ from typing import Annotated, TypeVar
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import row_dots
-from trustjax.graph.rows import with_values
+from trustjax.data.arrays import row_dots, with_values
 from trustjax.models.blend.networks import Features
 from trustjax.models.blend.rater import gaussians
-from trustjax.models.blend.rater.activity import Activity, entry_counts, grown
+from trustjax.models.blend.rater.activity import Activity, entry_counts, with_new_rows
 from trustjax.models.blend.rater.embeddings import Bases, embed_items
 from trustjax.models.blend.rater.gaussians import NUMPY, Array, Gaussians, Sums
 
@@ -134,9 +133,9 @@ class Factors:
         users, items = (size - 1 for size in everyone.ratings.shape)
         factors = dataclasses.replace(
             self,
-            users=Users(*(grown(table, users) for table in vars(self.users).values())),
-            items=Items(*(grown(table, items) for table in vars(self.items).values())),
-            bases=Bases(grown(self.bases.items, items), grown(self.bases.users, users)),
+            users=Users(*(with_new_rows(table, users) for table in vars(self.users).values())),
+            items=Items(*(with_new_rows(table, items) for table in vars(self.items).values())),
+            bases=Bases(with_new_rows(self.bases.items, items), with_new_rows(self.bases.users, users)),
         )
         touched = np.unique(theirs.taken.indices)
         _write(factors.users, changed, factors.solve_users(theirs))

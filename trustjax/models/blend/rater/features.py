@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trustjax.data.arrays import with_values
 from trustjax.data.dataset import Profiles
 from trustjax.data.ids import UNKNOWN
-from trustjax.graph.rows import Rows, overlaps, rows_of, with_values
+from trustjax.graph.rows import Rows, overlaps, rows_of
 from trustjax.models.blend.rater.activity import Activity
 from trustjax.models.blend.rater.factors import Factors, Users
 from trustjax.models.blend.rater.similarity import similarity_sums

@@ -7,15 +7,16 @@ the noise levels, so there is nothing to tune.
 import dataclasses
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import pair_keys
-from trustjax.graph.rows import row_numbers
+from trustjax import devices
+from trustjax.compiling import jit
+from trustjax.data.arrays import pair_keys, row_numbers
 from trustjax.models.blend.networks import Features
 from trustjax.models.blend.rater import gaussians
 from trustjax.models.blend.rater.activity import BLOCK, Activity, in_blocks, whole_blocks
@@ -32,6 +33,7 @@ from trustjax.models.blend.rater.factors import (
 from trustjax.models.blend.rater.gaussians import Array, Backend, Gaussians, Sums
 from trustjax.models.blend.rater.spectra import find_bases, leading_directions
 from trustjax.sparse import HIGHEST, SparseMatrix, matmul, row_sums, take
+from trustjax.training.run import Run
 
 # These were chosen on validation ratings of FilmTrust and Epinions.
 _FACTOR_VARIANCE = 0.11  # fixed, because estimating it switches off factors that still help
@@ -68,10 +70,10 @@ class Inference:
     The parts share its bases, which know nothing of the ratings' values, and its layout, and so its compiled code.
     """
 
-    def __init__(self, whole: Activity, rank: int, seed: int) -> None:
-        self._rank, self._seed, self._bases = rank, seed, find_bases(whole, seed)
-        self._ratings, self._room = _Layout(whole.ratings), whole.taken.nnz
-        self._graphs = {name: _Layout(graph) for name, graph in sorted(whole.graphs.items()) if graph.nnz}
+    def __init__(self, whole: Activity, rank: int, run: Run) -> None:
+        self._rank, self._run, self._bases = rank, run, find_bases(whole, run)
+        self._ratings, self._room = _Layout(whole.ratings, run.mesh), whole.taken.nnz
+        self._graphs = {name: _Layout(graph, run.mesh) for name, graph in sorted(whole.graphs.items()) if graph.nnz}
 
     def fit(self, activity: Activity, sweeps: int, start: State | None = None) -> tuple[Factors, State]:
         """The factors of `activity`, and the state from which a fit to more activity can `start`."""
@@ -83,9 +85,10 @@ class Inference:
         widths = _widths(of_users) | dict.fromkeys(self._graphs, rank + 1), _widths(of_items)
         wait = _SWEEPS_WITHOUT_PRIORS if start is None else 0
         if start is None:
-            first_items = _with_directions(_blank(items, widths[1], rank), activity, self._room, self._seed)
+            first_items = _with_directions(_blank(items, widths[1], rank), activity, self._room, self._run)
             start = State(_blank(users, widths[0], rank), first_items, np.float32(1.5))
         state = _sweep(
+            self._run.mesh,
             start,
             self._ratings.holding(activity.ratings),
             [layout.holding(activity.graphs[name]) for name, layout in self._graphs.items()],
@@ -112,9 +115,9 @@ class Inference:
 class _Layout:
     """A matrix on the device, padded to whole blocks of rows and columns."""
 
-    def __init__(self, matrix: sp.csr_array) -> None:
+    def __init__(self, matrix: sp.csr_array, mesh: Any) -> None:
         self._keys = np.append(_keys(matrix), np.iinfo(np.int64).max)
-        self._matrix = jax.device_put(SparseMatrix.from_scipy(in_blocks(matrix)))
+        self._matrix = devices.replicate(SparseMatrix.from_scipy(in_blocks(matrix)), mesh)
 
     def holding(self, part: sp.csr_array) -> SparseMatrix:
         """The entries of `part`, less any that the whole matrix lacks because they were later withdrawn."""
@@ -126,8 +129,9 @@ class _Layout:
         return dataclasses.replace(self._matrix, values=values, mask=mask)
 
 
-@jax.jit
+@functools.partial(jit, static_argnums=0)
 def _sweep(
+    mesh: Any,
     state: State,
     ratings: SparseMatrix,
     graphs: list[SparseMatrix],
@@ -136,6 +140,7 @@ def _sweep(
     wait: int,
     count: int,
 ) -> State:
+    ratings, graphs = devices.by_rows((ratings, graphs), mesh)
     counts = [row_sums(each.with_values(1.0)) for each in (ratings, ratings.T)]
 
     def one_sweep(number: Array, state: State) -> State:
@@ -145,12 +150,12 @@ def _sweep(
         said = jnp.hstack([users.rows.own_mean, users.rows.certainty])
         linked = [neighbours_mean(*jnp.split(matmul(graph, said), 2, axis=1)) for graph in graphs]
         of_users = jnp.hstack([features[0], *linked])
-        users = _step(users, _sums(ratings, counts[0], items.rows), of_users, ridges[0], precision, learn)
-        items = _step(items, _sums(ratings.T, counts[1], users.rows), features[1], ridges[1], precision, learn)
+        users = _step(users, _sums(ratings, counts[0], items.rows), of_users, ridges[0], precision, learn, mesh)
+        items = _step(items, _sums(ratings.T, counts[1], users.rows), features[1], ridges[1], precision, learn, mesh)
         error = jnp.sum(items.rows.noise * items.rows.error)
         return State(users, items, (counts[1].sum() + _PSEUDO_RATINGS) / (error + _PSEUDO_RATINGS))
 
-    return jax.lax.fori_loop(0, count, one_sweep, state)
+    return devices.gathered(jax.lax.fori_loop(0, count, one_sweep, state), mesh)
 
 
 def _sums(ratings: SparseMatrix, counts: Array, other: Gaussians) -> Sums:
@@ -163,7 +168,7 @@ def _sums(ratings: SparseMatrix, counts: Array, other: Gaussians) -> Sums:
     )
 
 
-def _step(side: Side, sums: Sums, features: Array, ridge: Array, precision: Array, learn: Array) -> Side:
+def _step(side: Side, sums: Sums, features: Array, ridge: Array, precision: Array, learn: Array, mesh: Any) -> Side:
     """Updates the rows, then moves the prior toward the marginal likelihood's maximum."""
     expected = jnp.matmul(features, side.regression, precision=HIGHEST)
 
@@ -171,8 +176,12 @@ def _step(side: Side, sums: Sums, features: Array, ridge: Array, precision: Arra
         sums, expected, noise = block
         return _update(sums, expected, side.variance, precision, noise, _PSEUDO_RATINGS)
 
-    blocks = jax.tree.map(lambda table: table.reshape(-1, BLOCK, *table.shape[1:]), (sums, expected, side.rows.noise))
-    rows = jax.tree.map(lambda table: table.reshape(-1, *table.shape[2:]), jax.lax.map(update, blocks))
+    def in_cache(tables: Array) -> Gaussians:
+        blocks = jax.tree.map(lambda table: table.reshape(-1, BLOCK, *table.shape[1:]), tables)
+        return jax.tree.map(lambda table: table.reshape(-1, *table.shape[2:]), jax.lax.map(update, blocks))
+
+    tables = devices.by_rows((sums, expected, side.rows.noise), mesh)
+    rows = jax.lax.platform_dependent(tables, cpu=update if mesh else in_cache, default=update)
 
     # Half of Newton's step, and MacKay's update: both weigh a row by its certainty, where EM would crawl.
     surprise = rows.mean - expected
@@ -203,10 +212,10 @@ def _blank(count: int, widths: dict[str, int], rank: int) -> Side:
     return Side(rows, regression, np.full(size, _FACTOR_VARIANCE, np.float32))
 
 
-def _with_directions(items: Side, activity: Activity, room: int, seed: int) -> Side:
+def _with_directions(items: Side, activity: Activity, room: int, run: Run) -> Side:
     """Factors would never move from zero, so the items' start as the leading directions of the ratings."""
     mean = items.rows.mean.copy()
-    directions = leading_directions(activity, mean.shape[1] - 1, room, seed)
+    directions = leading_directions(activity, mean.shape[1] - 1, room, run)
     mean[: len(directions), : directions.shape[1]] = _FIRST_SIZE * directions
     return items._replace(rows=items.rows._replace(mean=mean))
 

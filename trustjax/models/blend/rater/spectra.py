@@ -3,10 +3,11 @@
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.graph.rows import row_numbers, with_values
+from trustjax.data.arrays import row_numbers, with_values
 from trustjax.linalg import degree_scales, truncated_svd
 from trustjax.models.blend.rater.activity import Activity, in_blocks
 from trustjax.models.blend.rater.embeddings import Bases
+from trustjax.training.run import Run
 
 # These were chosen on validation ratings of FilmTrust and Epinions.
 _WIDTH = 32
@@ -15,22 +16,22 @@ _DAMPING = 10  # times the mean degree is added to each, or tiny closed groups w
 _SHRINKAGE = 3  # a mean starts as if from this many average ratings
 
 
-def find_bases(everyone: Activity, seed: int) -> Bases:
+def find_bases(everyone: Activity, run: Run) -> Bases:
     """The bases that embed users and items."""
-    return Bases(*(_basis(matrix, matrix.nnz, seed) for matrix in (everyone.taken, everyone.ties)))
+    return Bases(*(_basis(matrix, matrix.nnz, run) for matrix in (everyone.taken, everyone.ties)))
 
 
-def leading_directions(activity: Activity, count: int, room: int, seed: int) -> np.ndarray:
+def leading_directions(activity: Activity, count: int, room: int, run: Run) -> np.ndarray:
     """[items + 1, up to `count`] directions of the ratings less their biases, with a mean square of 1 over them."""
     ratings, residuals = activity.ratings, activity.ratings.data
     for rows in (ratings.indices, activity.row):
         residuals = residuals - (np.bincount(rows, residuals) / (np.bincount(rows) + _SHRINKAGE))[rows]
-    directions = _basis(with_values(ratings, residuals), room, seed)[:, :count]
+    directions = _basis(with_values(ratings, residuals), room, run)[:, :count]
     shares = np.bincount(ratings.indices, minlength=len(directions)) / max(ratings.nnz, 1)
     return directions / (np.sqrt(shares @ directions**2) + 1e-9)
 
 
-def _basis(matrix: sp.csr_array, room: int, seed: int) -> np.ndarray:
+def _basis(matrix: sp.csr_array, room: int, run: Run) -> np.ndarray:
     """Leading right singular vectors after scaling by degree. Similar shapes and `room` share compiled code."""
     if not matrix.nnz:
         return np.zeros((matrix.shape[1], 0), np.float32)
@@ -40,5 +41,6 @@ def _basis(matrix: sp.csr_array, room: int, seed: int) -> np.ndarray:
         for axis in (0, 1)
     )
     scaled = with_values(matrix, matrix.data * left[row_numbers(matrix)] * right[matrix.indices])
-    svd = truncated_svd([in_blocks(scaled)], _WIDTH + _SPARE, seed=seed, room=[1 << max(room, 4096).bit_length()])
+    room = 1 << max(room, 4096).bit_length()
+    svd = truncated_svd([in_blocks(scaled)], _WIDTH + _SPARE, seed=run.seed, room=[room], mesh=run.mesh)
     return right[:, None] * svd.right[: len(right), :_WIDTH]

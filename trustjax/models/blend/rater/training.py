@@ -26,7 +26,7 @@ def learn_rater(
 ) -> tuple[Rater, dict[str, float]]:
     """The rating model, and its RMSE on `run.validation` or else on examples that its network did not learn from."""
     with run.phase("factors"), one_blas_thread():
-        fitter = Fitter(data, rank=rank, sweeps=sweeps or default_sweeps(data), folds=folds, seed=run.seed)
+        fitter = Fitter(data, run, rank=rank, sweeps=sweeps or default_sweeps(data), folds=folds)
     with run.phase("describing each rating from the others"), one_blas_thread():
         examples = fitter.examples(run, few=not epochs)
     given = None if run.validation is None else run.validation.rated

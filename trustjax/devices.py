@@ -1,4 +1,7 @@
-"""Sharing a batch among devices. Each holds one block of users; parameters are replicated."""
+"""Sharing work among devices. For a loss, each holds one block of users and a copy of the parameters.
+
+A solver has copies of all its inputs, and each device works on some rows or columns. Without a mesh, nothing is split.
+"""
 
 import functools
 import hashlib
@@ -11,6 +14,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from trustjax.compiling import jit
 from trustjax.errors import require
 from trustjax.sparse import per_row
 
@@ -81,7 +85,26 @@ def _owned_rows(table: Any) -> jax.Array:
     return add_up(jnp.where(per_row(owned, table), table, 0))
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(jit, static_argnums=(0, 1))
 def compute_tables(function: Callable[..., Any], mesh: Mesh | None, params: Any, batch: Any, weights: Any) -> Any:
     """`function(params, batch, weights)` for a placed batch, with each row taken from the block that owns it."""
     return on_blocks(function, mesh, _owned_rows)(params, batch, weights)
+
+
+def by_rows(tree: Any, mesh: Mesh | None) -> Any:
+    """Under `jit`, has the work on these arrays split along their first axis. XLA adds the sums between devices."""
+    return tree if mesh is None else jax.lax.with_sharding_constraint(tree, NamedSharding(mesh, _SPLIT))
+
+
+def gathered(tree: Any, mesh: Mesh | None) -> Any:
+    """Under `jit`, gives every device the whole arrays, so that every process can read them."""
+    return tree if mesh is None else jax.lax.with_sharding_constraint(tree, NamedSharding(mesh, _REPLICATED))
+
+
+def by_columns(function: Callable[[Any, Any], jax.Array], operands: Any, table: jax.Array, mesh: Mesh | None) -> Any:
+    """`function(operands, table)`, which treats each column alone, with some of the columns on each device."""
+    if mesh is None:
+        return function(operands, table)
+    width, columns = table.shape[1], PartitionSpec(None, _AXIS)
+    shared = jax.shard_map(function, mesh=mesh, in_specs=(_REPLICATED, columns), out_specs=columns, check_vma=False)
+    return shared(operands, jnp.pad(table, ((0, 0), (0, -width % mesh.size))))[:, :width]

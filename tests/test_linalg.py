@@ -38,7 +38,7 @@ def test_a_small_matrix_is_decomposed_exactly(name):
     matrix = SMALL[name]
     expected = np.linalg.svd(matrix, compute_uv=False)
     for seed in range(20):
-        left, values, right = truncated_svd([sp.csr_array(matrix)], 128, seed=seed, room=[54])
+        left, values, right = truncated_svd([sp.csr_array(matrix)], 128, seed=seed, room=54)
         np.testing.assert_allclose(values, expected, atol=1e-3)
         np.testing.assert_allclose(left * values @ right.T, matrix, atol=1e-3)
         for vectors in (left, right):
@@ -59,11 +59,11 @@ def test_a_product_converges_to_its_leading_vectors_and_any_round_projects_exact
 
 
 def test_matrices_with_one_room_share_compiled_code(caplog):
-    truncated_svd([sp.csr_array(SMALL["full"])], 6, room=[54])
+    truncated_svd([sp.csr_array(SMALL["full"])], 6, room=54)
     with jax.log_compiles():
-        truncated_svd([sp.csr_array(SMALL["equal values"])], 6, rounds=5, room=[54])
+        truncated_svd([sp.csr_array(SMALL["equal values"])], 6, rounds=5, room=54)
         assert "_subspace_iteration" not in caplog.text
-        truncated_svd([sp.csr_array(SMALL["equal values"])], 6, room=[55])
+        truncated_svd([sp.csr_array(SMALL["equal values"])], 6, room=64)
         assert "_subspace_iteration" in caplog.text
 
 

@@ -10,8 +10,10 @@ from trustjax.sparse import SparseMatrix, matmul, pair_dots
 
 
 @pytest.mark.parametrize(("shape", "density"), [((7, 5), 0.0), ((7, 5), 0.4), ((64, 64), 1.0), ((300, 200), 0.3)])
-def test_values_and_gradients_equal_dense_ones(shape, density, monkeypatch):
-    monkeypatch.setattr("trustjax.sparse._TILE", 32)
+@pytest.mark.parametrize("kernels", ["this device's", "an accelerator's"])
+def test_values_and_gradients_equal_dense_ones(shape, density, kernels, monkeypatch):
+    if kernels == "an accelerator's":
+        monkeypatch.setattr(jax.lax, "platform_dependent", lambda cpu, default: default())
     rng = np.random.default_rng(0)
     dense = np.float32(rng.normal(size=shape) * (rng.random(shape) < density))
     matrix = SparseMatrix.from_scipy(sp.csr_array(dense))
@@ -39,7 +41,5 @@ def test_a_stored_zero_is_an_entry():
 
 def test_parts_of_one_room_have_one_shape(small):
     part = small.select(np.arange(len(small)) % 3 == 0)
-    shapes = [
-        jax.tree.map(np.shape, SparseMatrix.from_scipy(each.matrix(), room=small.matrix())) for each in (part, small)
-    ]
+    shapes = [jax.tree.map(np.shape, SparseMatrix.from_scipy(each.matrix(), room=len(small))) for each in (part, small)]
     assert shapes[0] == shapes[1]

@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
-from jax.experimental.sparse import BCSR
 
 from trustjax import devices
 from trustjax.compiling import jit
 from trustjax.data.arrays import with_values
+from trustjax.sparse import SparseMatrix, matmul
 
 _NOISE = 1e-5  # a Gram matrix with a unit diagonal has float32 rounding errors below this
 _dot = functools.partial(jnp.matmul, precision="highest")
@@ -52,7 +52,7 @@ def truncated_svd(
     *,
     rounds: int = 4,
     seed: int = 0,
-    room: Sequence[int] | None = None,
+    room: int = 0,
     mesh: Any = None,
 ) -> SVD:
     """The leading singular vectors of A, the product of `factors`, by subspace iteration (Halko et al., 2011).
@@ -66,29 +66,18 @@ def truncated_svd(
         rank: How many vectors. There are fewer if A has fewer rows or columns.
         rounds: How often to multiply by A Aᵀ.
         seed: Seeds the start.
-        room: For each factor, a number of entries to pad it to. Calls with equal shapes and room share compiled code.
+        room: A number of entries to pad each factor to. Calls with equal shapes and room share compiled code.
         mesh: Devices that share the work: sparse products by the table's columns, and dense ones by its rows.
     """
     height, width = factors[0].shape[0], factors[-1].shape[1]
     start = np.random.default_rng(seed).random((height, min(rank, height, width)), np.float32) - 0.5
-    sized = list(zip(factors, room or [0] * len(factors), strict=True))
-    forward = [_padded(factor, size, mesh) for factor, size in reversed(sized)]
-    backward = [_padded(factor.T, size, mesh) for factor, size in sized]
-    return SVD(*jax.device_get(_subspace_iteration(mesh, forward, backward, start, rounds)))
+    matrices = devices.replicate([SparseMatrix.from_scipy(factor, room=room) for factor in factors], mesh)
+    return SVD(*jax.device_get(_subspace_iteration(mesh, matrices, start, rounds)))
 
 
-def _padded(matrix: sp.sparray, size: int, mesh: Any) -> BCSR:
-    """JAX's own CSR type, whose CPU kernel is the faster one for wide tables and needs almost no compiling."""
-    matrix = sp.csr_array(matrix, dtype=np.float32)
-    padding = (0, max(size, matrix.nnz, 1) - matrix.nnz)
-    columns, starts = (indices.astype(np.int32, copy=False) for indices in (matrix.indices, matrix.indptr))
-    arrays = np.pad(matrix.data, padding), np.pad(columns, padding), starts
-    return BCSR(devices.replicate(arrays, mesh), shape=matrix.shape)
-
-
-def _through(matrices: list[BCSR], table: jax.Array) -> jax.Array:
+def _through(matrices: list[SparseMatrix], table: jax.Array) -> jax.Array:
     for matrix in matrices:
-        table = matrix @ table
+        table = matmul(matrix, table)
     return table
 
 
@@ -108,16 +97,18 @@ def _orthogonalised(table: jax.Array) -> jax.Array:
 
 @functools.partial(jit, static_argnums=0)
 def _subspace_iteration(
-    mesh: Any, forward: list[BCSR], backward: list[BCSR], start: jax.Array, rounds: int
+    mesh: Any, factors: list[SparseMatrix], start: jax.Array, rounds: int
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
-    def through(matrices: list[BCSR], table: jax.Array) -> jax.Array:
+    backward = [factor.T for factor in factors]
+
+    def through(matrices: list[SparseMatrix], table: jax.Array) -> jax.Array:
         return devices.by_rows(devices.by_columns(_through, matrices, table, mesh), mesh)
 
     def one_round(_: int, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         basis, image, squares, _vectors = state
         # Half the smallest Ritz value centres the unwanted spectrum on zero, which saves about a round in five.
         basis = _orthogonalised(image - squares[0] / 2 * basis)
-        image = through([*backward, *forward], basis)
+        image = through([*backward, *factors[::-1]], basis)
         return basis, image, *jnp.linalg.eigh(_dot(basis.T, image))
 
     zeros = jnp.zeros((start.shape[1],) * 2, start.dtype)

@@ -1,7 +1,7 @@
 """The two sparse kernels behind every loss. Each is the other's gradient.
 
-Scatters and [entries, rank] temporaries are what make sparse work slow. So a product first sums each row in chunks
-of four entries and scatters only those sums, and on a CPU dot products go in blocks that stay in cache.
+Scatters and [entries, rank] temporaries are what make sparse work slow on a CPU. So there a product uses JAX's CSR
+kernel, and dot products go in blocks that stay in cache. Accelerators gather and scatter all entries at once.
 """
 
 import dataclasses
@@ -12,21 +12,23 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 from jax import lax
+from jax.experimental.sparse import BCSR
+
+from trustjax.data.arrays import row_numbers
 
 HIGHEST = lax.Precision.HIGHEST  # GPUs and TPUs would otherwise multiply float32 with fewer digits
 _BLOCK = 4096
-_CHUNK = 4
-_TILE = 1 << 15
+_LANES = 8  # the CSR kernel is up to three times as fast if the width is a multiple of this
 
 Array = Any  # a JAX or NumPy array, or a tracer
 
 
-class Chunks(NamedTuple):
-    """Each row's entries in groups: the row of each group, and [groups, 4] columns and positions among the entries."""
+class Compressed(NamedTuple):
+    """A pattern in CSR form. `entries` gives the positions of its values, or is None if they are in that order."""
 
-    rows: Array
+    starts: Array
     columns: Array
-    entries: Array
+    entries: Array | None
 
 
 @jax.tree_util.register_dataclass
@@ -38,32 +40,28 @@ class SparseMatrix:
     columns: Array
     values: Array
     mask: Array
-    by_row: Chunks
-    by_column: Chunks
+    by_row: Compressed
+    by_column: Compressed
     shape: tuple[int, int] = dataclasses.field(metadata={"static": True})
 
     @classmethod
-    def from_scipy(cls, matrix: Any, *, room: sp.csr_array | None = None, dtype: Any = np.float32) -> "SparseMatrix":
-        """Converts a SciPy matrix.
-
-        `room` is a matrix of the same shape that holds at least these entries. Matrices that are padded to one
-        `room` share compiled code.
-        """
+    def from_scipy(cls, matrix: Any, *, room: int = 0, dtype: Any = np.float32) -> "SparseMatrix":
+        """Converts a SciPy matrix. Those with one shape, and `room` for as many entries, share compiled code."""
         matrix = sp.csr_array(matrix)
-        return cls._padded(matrix, _sizes(matrix if room is None else room), dtype)
-
-    @classmethod
-    def _padded(cls, matrix: sp.csr_array, sizes: np.ndarray, dtype: Any) -> "SparseMatrix":
-        size, row_chunks, column_chunks = sizes
-        (height, width), entries = matrix.shape, matrix.tocoo()
+        room = max(room, matrix.nnz)  # and one entry at least is padding
+        size = (room // _BLOCK + 1) * _BLOCK if room >= _BLOCK else 1 << max(room, 15).bit_length()
+        height, width = matrix.shape
+        columns = _pad_indices(matrix.indices, size, width)
         numbered = sp.csr_array((np.arange(matrix.nnz, dtype=np.int32), matrix.indices, matrix.indptr), matrix.shape)
+        transposed = numbered.T.tocsr()
+        by_column = _pad_indices(transposed.indices, size, height), _pad_indices(transposed.data, size, size)
         return cls(
-            _pad_indices(entries.row, size, height),
-            _pad_indices(entries.col, size, width),
-            np.pad(entries.data.astype(dtype), (0, size - matrix.nnz)),
+            _pad_indices(row_numbers(matrix), size, height),
+            columns,
+            np.pad(matrix.data.astype(dtype), (0, size - matrix.nnz)),
             np.arange(size) < matrix.nnz,
-            _chunks(numbered, row_chunks),
-            _chunks(numbered.T.tocsr(), column_chunks),
+            Compressed(matrix.indptr.astype(np.int32), columns, None),
+            Compressed(transposed.indptr.astype(np.int32), *by_column),
             (int(height), int(width)),
         )
 
@@ -83,34 +81,13 @@ class SparseMatrix:
         rows, columns, values, mask = map(np.asarray, (self.rows, self.columns, self.values, self.mask))
         owned = (mask & (rows % parts == part) for part in range(parts))
         pieces = [sp.csr_array((values[own], (rows[own], columns[own])), shape=self.shape) for own in owned]
-        sizes = np.max([_sizes(piece) for piece in pieces], axis=0)
-        return [SparseMatrix._padded(piece, sizes, values.dtype) for piece in pieces]
-
-
-def _sizes(matrix: sp.csr_array) -> np.ndarray:
-    """The padded numbers of entries, row chunks and column chunks. One entry at least is padding."""
-    counts = np.diff(matrix.indptr), np.bincount(matrix.indices)
-    needed = [matrix.nnz + 1, *(int(np.sum(-(-count // _CHUNK))) for count in counts)]
-    return np.array(
-        [-(-size // _BLOCK) * _BLOCK if size > _BLOCK else 1 << max(size - 1, 15).bit_length() for size in needed]
-    )
+        room = max(piece.nnz for piece in pieces)
+        return [SparseMatrix.from_scipy(piece, room=room, dtype=values.dtype) for piece in pieces]
 
 
 def _pad_indices(indices: np.ndarray, size: int, limit: int) -> np.ndarray:
     """Padding is spread over the rows, because repeated indices slow a GPU's scatter."""
-    return np.concatenate([indices, np.arange(size - len(indices)) % limit], dtype=np.int32)
-
-
-def _chunks(numbered: sp.csr_array, size: int) -> Chunks:
-    counts = np.diff(numbered.indptr)
-    per_row = -(-counts // _CHUNK)
-    slots = np.arange(numbered.nnz) + np.repeat(_CHUNK * (np.cumsum(per_row) - per_row) - numbered.indptr[:-1], counts)
-    columns, entries = np.zeros(size * _CHUNK, np.int32), np.full(size * _CHUNK, numbered.nnz, np.int32)
-    columns[slots], entries[slots] = numbered.indices, numbered.data
-    rows = _pad_indices(np.repeat(np.arange(len(counts)), per_row), size, len(counts))
-    # Chunks that start in one tile of columns go together, so that on large tables their gathers stay in cache.
-    order = np.argsort((columns[::_CHUNK] // _TILE).astype(np.uint16), kind="stable")
-    return Chunks(rows[order], *(array.reshape(-1, _CHUNK).take(order, axis=0) for array in (columns, entries)))
+    return np.concatenate([indices, np.arange(len(indices), size) % limit], dtype=np.int32)
 
 
 def take(table: Array, rows: Array) -> jax.Array:
@@ -130,11 +107,18 @@ def row_sums(matrix: SparseMatrix) -> jax.Array:
 
 def _matmul(matrix: SparseMatrix, table: Array) -> jax.Array:
     """`matrix @ table`: [rows, columns] times [columns, rank] gives [rows, rank]."""
-    rows, columns, entries = map(jnp.asarray, matrix.by_row)
-    values = take(matrix.values, entries)
-    sums = sum(values[:, at, None] * take(table, columns[:, at]) for at in range(_CHUNK))
-    zeros = jnp.zeros((matrix.shape[0], table.shape[1]), jnp.result_type(values, table))
-    return zeros.at[rows].add(sums, mode="promise_in_bounds", wrap_negative_indices=False)
+    dtype = jnp.result_type(matrix.values, table)
+    values, table, rank = jnp.asarray(matrix.values, dtype), jnp.asarray(table, dtype), table.shape[1]
+
+    def compressed() -> jax.Array:
+        starts, columns, entries = matrix.by_row
+        csr = BCSR((values if entries is None else take(values, entries), columns, starts), shape=matrix.shape)
+        return (csr @ jnp.pad(table, ((0, 0), (0, -rank % _LANES))))[:, :rank]
+
+    def scattered() -> jax.Array:
+        return jax.ops.segment_sum(values[:, None] * take(table, matrix.columns), matrix.rows, matrix.shape[0])
+
+    return lax.platform_dependent(cpu=compressed, default=scattered)
 
 
 def _pair_dots(pairs: SparseMatrix, left: Array, right: Array) -> jax.Array:

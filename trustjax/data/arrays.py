@@ -15,7 +15,8 @@ def pair_keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 def sorted_matrix(values: np.ndarray, row_counts: np.ndarray, columns: np.ndarray, width: int) -> sp.csr_array:
     """A matrix from entries that are sorted by row and column. Zeros stay stored."""
-    starts = np.concatenate([[0], np.cumsum(row_counts)]).astype(np.int32)
+    starts = np.zeros(len(row_counts) + 1, np.int32)
+    row_counts.cumsum(out=starts[1:])
     return sp.csr_array((values, columns, starts), shape=(len(row_counts), width))
 
 
@@ -48,7 +49,7 @@ def normalise_rows(matrix: sp.csr_array) -> sp.csr_array:
 
 def resized(matrix: sp.csr_array, height: int, width: int) -> sp.csr_array:
     """The matrix with empty rows added up to `height`. Entries beyond `width` go to the last column."""
-    starts = np.pad(matrix.indptr, (0, height - matrix.shape[0]), mode="edge")
+    starts = matrix.indptr.take(np.arange(height + 1), mode="clip")
     entries = matrix.data.astype(np.float32, copy=False), np.minimum(matrix.indices, width - 1), starts
     return sp.csr_array(entries, shape=(height, width))
 
@@ -67,8 +68,10 @@ def grown(table: np.ndarray, rows: int) -> np.ndarray:
 
 def entries_of_rows(starts: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The positions of some rows' entries, given where every row starts, and how many each has."""
-    counts = np.where(rows == UNKNOWN, 0, starts[rows + 1] - starts[rows])
-    return np.arange(counts.sum()) + np.repeat(starts[rows] - (np.cumsum(counts) - counts), counts), counts
+    ends = starts[rows + 1]
+    counts = (ends - starts[rows]) * (rows != UNKNOWN)
+    offsets = (ends - counts.cumsum()).repeat(counts)
+    return offsets + np.arange(len(offsets)), counts
 
 
 def rows_or_empty(matrix: sp.csr_array, rows: np.ndarray) -> sp.csr_array:

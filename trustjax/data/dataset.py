@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from trustjax.data.arrays import entries_of_rows, pair_keys, pair_matrix, rows_or_empty, sorted_matrix
+from trustjax.data.arrays import entries_of_rows, pair_keys, rows_or_empty, sorted_matrix
 from trustjax.data.events import Events, Links, Pairs, take
 from trustjax.data.ids import UNKNOWN, Ids
 
@@ -135,7 +135,9 @@ class Dataset:
     @functools.cached_property
     def seen(self) -> sp.csr_array:
         """[users, items], true where the user has any event, even a blank rating. These are never recommended."""
-        return pair_matrix(self.events.user, self.events.item, self.shape)
+        first = np.diff(pair_keys(self.events.user, self.events.item), prepend=-1) != 0
+        counts = np.bincount(self.events.user[first], minlength=len(self.users))
+        return sorted_matrix(first[first], counts, self.events.item[first], len(self.items))
 
     @functools.cached_property
     def liked(self) -> np.ndarray:
@@ -307,10 +309,13 @@ class Dataset:
 
     def profiles(self, rows: np.ndarray) -> Profiles:
         """The activity of some users. After the first call, the time does not depend on the data's size."""
+        scale = self.scale if self.has_ratings else None
+        pairs = Dataset(Ids(pa.nulls(len(rows))), self.items, self.events_of(rows), None, scale)
+        links = (rows_or_empty(each, rows) for each in (self.graph, self.trusters, self.distrust))
+        return Profiles(rows, pairs, *links)
+
+    def events_of(self, rows: np.ndarray) -> Events:
+        """The events of some users, who become positions in `rows`."""
         entries, counts = entries_of_rows(self._event_starts, rows)
         positions = np.arange(len(rows), dtype=np.int32)
-        events = dataclasses.replace(take(self.events, entries), user=np.repeat(positions, counts))
-        pairs = Dataset(Ids(pa.nulls(len(rows))), self.items, events, None, self.scale if self.has_ratings else None)
-        return Profiles(
-            rows, pairs, *(rows_or_empty(each, rows) for each in (self.graph, self.trusters, self.distrust))
-        )
+        return dataclasses.replace(take(self.events, entries), user=np.repeat(positions, counts))

@@ -68,7 +68,7 @@ def merged(data: Dataset, new: Dataset) -> Dataset:
 
 def merged_profiles(own: Profiles, names: pa.Array, data: Dataset, new: Dataset) -> Profiles:
     """The profiles in `data` of the users `names`, with their `new` rows. `data` must know those rows' other ends."""
-    added = new.profiles(new.users.find(names)).pairs.events
+    added = new.events_of(new.users.find(names))
     added = dataclasses.replace(added, item=data.items.find(new.items.names)[added.item])
     own = own._replace(pairs=dataclasses.replace(own.pairs, events=joined(own.pairs.events, added)))
     if new.links is None:

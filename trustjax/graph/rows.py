@@ -42,9 +42,9 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return compiled
 
 
-def subroutine(function: Callable[..., Any]) -> Callable[..., Any]:
+def subroutine(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """Compiles a function as part of the kernels that call it, which is quicker than making it one."""
-    return numba.extending.register_jitable(error_model="numpy")(function)
+    return numba.extending.register_jitable(error_model="numpy", **options)(function)
 
 
 class Rows(NamedTuple):
@@ -65,7 +65,7 @@ def rows_of(matrix: sp.sparray) -> Rows:
 
 def indices(values: np.ndarray) -> np.ndarray:
     """Indices in the type that kernels take."""
-    return np.require(values, np.int32, ["C", "W"])
+    return np.array(values, np.int32, order="C", copy=None if values.flags.writeable else True)
 
 
 @contextlib.contextmanager

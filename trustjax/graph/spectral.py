@@ -93,7 +93,7 @@ def spectral_filter(
     link_weight: float = 0.3,
     rounds: int = 4,
     seed: int = 0,
-    room: tuple[int, int] = (0, 0),
+    room: int = 0,
     mesh: Any = None,
 ) -> tuple[np.ndarray, SpectralFilter]:
     """Every user's vector, equal to what `project` gives, and the filter.
@@ -103,14 +103,13 @@ def spectral_filter(
         links: [users, users] positive weights, usually made symmetric. It may be empty.
         rank, rounds, seed, mesh: As for `linalg.truncated_svd`.
         smoothing, link_weight, damping: As in the formula.
-        room: The most entries that `interactions` and `links` have in calls that are to share compiled code.
+        room: The most entries that `interactions` and `links` have together, in calls that are to share compiled code.
     """
     from trustjax.linalg import degree_scales, truncated_svd
 
     users, items = interactions.shape
     factors = spectral_factors(interactions, links, smoothing=smoothing, damping=damping, link_weight=link_weight)
-    sizes = [sum(room) + users] * len(factors)
-    left, values, right = truncated_svd(factors, rank, rounds=rounds, seed=seed, room=sizes, mesh=mesh)
+    left, values, right = truncated_svd(factors, rank, rounds=rounds, seed=seed, room=room + users, mesh=mesh)
     item_scale, trustee = degree_scales(interactions, damping, 0), None
     if links.nnz:
         trustee = link_weight * right[items:] + smoothing * (factors[1] @ right)

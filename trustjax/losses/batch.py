@@ -172,7 +172,7 @@ def _padded(graphs: Mapping[str, sp.csr_array], cuts: Sequence[Dataset], dtype: 
             values = np.pad(graph.data.astype(dtype), (0, twins[0].values.size - graph.nnz))
             converted[name] = dataclasses.replace(twins[0], values=values)
         else:
-            room = next((whole for part, whole in wholes if _same_pattern(graph, part)), None)
+            room = next((whole.nnz for part, whole in wholes if _same_pattern(graph, part)), 0)
             converted[name] = SparseMatrix.from_scipy(graph, room=room, dtype=dtype)
     return converted
 

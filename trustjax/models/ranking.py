@@ -24,7 +24,11 @@ class Lists(NamedTuple):
 
 def best_first(items: np.ndarray, scores: np.ndarray, count: int) -> Lists:
     """Sorts each row's candidates and keeps `count`. Among equal scores the lower row number wins."""
-    order = np.lexsort((items, -scores))[:, :count]
+    order = np.argsort(-scores, axis=1)[:, : count + 1]
+    best = np.take_along_axis(scores, order, axis=1)
+    if len(tied := np.flatnonzero(((best[:, 1:] == best[:, :-1]) & (best[:, 1:] > -np.inf)).any(axis=1))):
+        order[tied] = np.lexsort((items[tied], -scores[tied]))[:, : count + 1]  # which takes ten times as long
+    order = order[:, :count]
     items, scores = np.take_along_axis(items, order, axis=1), np.take_along_axis(scores, order, axis=1)
     return Lists(np.where(scores > -np.inf, items, UNKNOWN).astype(np.int32), scores)
 

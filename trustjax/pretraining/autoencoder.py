@@ -138,7 +138,7 @@ def train_autoencoder(
     steps: int = MOST_UPDATES,
     learning_rate: float = 0.002,
     settings: crbm.Settings = crbm.DEFAULTS,
-    room: sp.csr_array | None = None,
+    room: int = 0,
     run: Run | None = None,
 ) -> Pretrained:
     """Pretrains a CRBM for each of `widths`, and fine-tunes the unrolled stack.

@@ -37,7 +37,8 @@ def extract_codes(
         method: One of `INITIALISERS`.
         hidden: The autoencoder's layers below the code.
         neighbours: K of the neighbourhood methods.
-        room, run, **options: As in `train_autoencoder`.
+        room: The matrix that this one was cut from, if any. Their fits share compiled code.
+        run, **options: As in `train_autoencoder`.
     """
     require_choice("initialiser", method, INITIALISERS)
     run = run or Run()
@@ -70,8 +71,8 @@ def autoencode(
     room = matrix if room is None else room
     rows, columns = _fullest(np.diff(matrix.indptr), np.diff(room.indptr)), _fullest(*_column_counts(matrix, room))
     matrix, room = matrix[:, columns], room[:, columns]
-    trained = train_autoencoder(matrix[rows], widths, settings=settings, room=room[rows], **options)
-    codes = codes_of(trained.params, SparseMatrix.from_scipy(matrix, room=room), settings)
+    trained = train_autoencoder(matrix[rows], widths, settings=settings, room=room[rows].nnz, **options)
+    codes = codes_of(trained.params, SparseMatrix.from_scipy(matrix, room=room.nnz), settings)
     return trained._replace(codes=np.asarray(codes))
 
 

@@ -16,23 +16,24 @@ _STEPS = 3  # enough for a solve that starts from the last sweep's (Takács, Pil
 @functools.partial(jit, static_argnums=4)
 def alternate(pairs: SparseMatrix, item: Array, penalty: float, sweeps: int, mesh: Any) -> tuple[jax.Array, jax.Array]:
     """The user and item tables that minimise `losses.all_pairs_loss` + penalty · (‖P‖² + ‖Q‖²), from a first Q."""
-    pairs = devices.by_rows(pairs, mesh)
 
     def sweep(_: int, tables: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        user = _solve(pairs, *tables, penalty)
-        return user, _solve(pairs.T, tables[1], user, penalty)
+        user = _solve(pairs, *tables, penalty, mesh)
+        return user, _solve(pairs.T, tables[1], user, penalty, mesh)
 
     first = jnp.zeros((pairs.shape[0], item.shape[1]), item.dtype), item
     return devices.gathered(jax.lax.fori_loop(0, sweeps, sweep, first), mesh)
 
 
-def _solve(pairs: SparseMatrix, start: Array, fixed: Array, penalty: float) -> jax.Array:
+def _solve(pairs: SparseMatrix, start: Array, fixed: Array, penalty: float, mesh: Any) -> jax.Array:
     """Conjugate gradients on every row's normal equations at once. JAX's `cg` would share one step size among them."""
     shared = jnp.matmul(fixed.T, fixed, precision=HIGHEST) + penalty * jnp.eye(fixed.shape[1], dtype=fixed.dtype)
+    listed = devices.by_rows(pairs, mesh)
 
     def apply(table: jax.Array, minus: Array = 0) -> jax.Array:
-        own = pairs.with_values((pairs.values - 1) * pair_dots(pairs, table, fixed) - minus)
-        return jnp.matmul(table, shared, precision=HIGHEST) + matmul(own, fixed)
+        observed = pair_dots(listed, table, fixed)
+        own = devices.by_columns(matmul, pairs.with_values((pairs.values - 1) * observed - minus), fixed, mesh)
+        return jnp.matmul(devices.by_rows(table, mesh), shared, precision=HIGHEST) + devices.by_rows(own, mesh)
 
     def dots(left: jax.Array, right: jax.Array) -> jax.Array:
         return jnp.sum(left * right, axis=1, keepdims=True)

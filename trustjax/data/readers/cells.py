@@ -32,6 +32,7 @@ class Cells:
     lines: np.ndarray
     from_text: bool = False
     skipped: int = 0
+    _heads: dict[int, list[str]] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
     def name(self, at: int) -> str:
         """A column's name, or "" if there is no header."""
@@ -43,10 +44,12 @@ class Cells:
 
     def head(self, at: int) -> list[str]:
         """A column's first cells, from which to judge what it holds."""
-        try:
-            return as_text(self.columns[at][:_SAMPLE_ROWS]).to_pylist()
-        except (pa.ArrowException, UnicodeError):  # such as images, which matter only if the column gets a role
-            return ["?"] * min(len(self.lines), _SAMPLE_ROWS)
+        if at not in self._heads:
+            try:
+                self._heads[at] = as_text(self.columns[at][:_SAMPLE_ROWS]).to_pylist()
+            except (pa.ArrowException, UnicodeError):  # such as images, which matter only if the column gets a role
+                self._heads[at] = ["?"] * min(len(self.lines), _SAMPLE_ROWS)
+        return self._heads[at]
 
     def sample(self, at: int) -> list[str]:
         """A column's first cells that are not missing."""

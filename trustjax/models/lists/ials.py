@@ -51,8 +51,7 @@ class IALS(Config):
     def learn(self, data: Dataset, run: Run) -> Vectors:
         with run.phase("training"):
             confidences, penalty = self.objective(data)
-            room = None if data.whole is None else data.whole.matrix()
-            pairs = SparseMatrix.from_scipy(confidences, room=room)
+            pairs = SparseMatrix.from_scipy(confidences, room=len(data.whole or data))
             start = 0.01 * np.random.default_rng(run.seed).standard_normal((len(data.items), self.rank), np.float32)
             tables = alternate(pairs, start * (data.item_counts > 0)[:, None], penalty, self.sweeps, run.mesh)
             return Vectors(*map(np.asarray, tables))

@@ -70,7 +70,7 @@ class Spectral(Config):
             links.maximum(links.T),
             **{name: hparams[name] for name in ("smoothing", "damping", "link_weight")},
         )
-        room = [len(whole) + 2 * whole.graph.nnz + len(data.users)] * len(factors)
+        room = len(whole) + 2 * whole.graph.nnz + len(data.users)
         return truncated_svd(factors, hparams["rank"], rounds=self.rounds, seed=run.seed, room=room, mesh=run.mesh)
 
     def _filtered(self, svd: SVD, data: Dataset) -> Vectors:

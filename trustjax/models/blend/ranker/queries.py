@@ -42,6 +42,8 @@ class Queries(NamedTuple):
 
 def some_profiles(profiles: Profiles, positions: np.ndarray) -> Profiles:
     """The profiles at some positions, which may repeat."""
+    if np.array_equal(positions, np.arange(len(profiles.rows))):
+        return profiles
     links = (rows_or_empty(each, positions) for each in (profiles.trustees, profiles.trusters, profiles.distrusted))
     return Profiles(profiles.rows[positions], profiles.pairs.profiles(positions).pairs, *links)
 

@@ -56,8 +56,6 @@ class Settings:
         positive = self.budget, self.wide_budget, self.damping, self.dislike_weight, self.popularity, self.recent
         if not all(0 < size <= 2**16 for size in (*sizes, *self.bands)):
             raise ValueError("the ranker's sizes are out of range")
-        if min(*positive, *self.smoothing, *self.half_lives) <= 0 or (len(self.smoothing), len(self.disliked)) != (
-            3,
-            2,
-        ):
+        lengths = len(self.smoothing), len(self.disliked)
+        if min(*positive, *self.smoothing, *self.half_lives) <= 0 or lengths != (3, 2):
             raise ValueError("the ranker's constants are out of range")

@@ -75,7 +75,7 @@ def learn_filter(data: Dataset, whole: Dataset, settings: Settings, run: Run) ->
     """The filter of a part of `whole`. All parts get one rank and share compiled code."""
     rank = 2 ** int(np.log2(np.clip(_FILTER_CELLS / sum(whole.shape), 32, 256)))
     rank = min(rank, max(min(whole.shape) // 4, 1))
-    links, room = data.graph.maximum(data.trusters), (len(whole), whole.graph.maximum(whole.trusters).nnz)
+    links, room = data.graph.maximum(data.trusters), len(whole) + whole.graph.maximum(whole.trusters).nnz
     own = data.matrix(interest(data, whole, settings)[0])
     return spectral_filter(own, links, rank=rank, seed=run.seed, room=room, mesh=run.mesh)[1]
 

@@ -59,6 +59,9 @@ class Sums(NamedTuple):
     count: Array
 
 
+_triangle = functools.cache(np.tril_indices)  # it would take a twentieth of the time of a list
+
+
 @functools.cache
 def packing(size: int) -> np.ndarray:
     """[size, size] positions in a packed matrix."""
@@ -68,7 +71,7 @@ def packing(size: int) -> np.ndarray:
 
 def second_moments(xp: Any, mean: Array, covariance: Array) -> Array:
     """E[z zᵀ] of each row, packed, for z = (θ, 1)."""
-    left, right = np.tril_indices(mean.shape[1])
+    left, right = _triangle(mean.shape[1])
     return xp.concatenate([covariance + mean[:, left] * mean[:, right], mean, xp.ones_like(mean[:, :1])], axis=1)
 
 
@@ -95,13 +98,13 @@ def update(
     error = sums.squares - 2 * first[b] + second[at[b, b]]
     error = xp.maximum(error + ((certainty + mean * (prior - mean) / variance) / weight - mean * pull).sum(axis=0), 0)
     noise = (pseudo + sums.count) / (pseudo + precision * error)
-    return Gaussians(mean.T, solved[np.tril_indices(size)].T, noise, own_mean.T, certainty.T, error)
+    return Gaussians(mean.T, solved[_triangle(size)].T, noise, own_mean.T, certainty.T, error)
 
 
 def rating_variance(user_moments: np.ndarray, item_moments: np.ndarray, mean: np.ndarray, size: int) -> np.ndarray:
     """The variance of p·q + a + b for pairs, from its `mean` and the `second_moments` of both sides."""
     swapped = [*range(size - 1), size, size - 1]  # the rating is (p, a, 1)·(q, 1, b)
-    left, right = np.tril_indices(size + 1)
+    left, right = _triangle(size + 1)
     products = user_moments * item_moments[:, packing(size + 1)[np.ix_(swapped, swapped)][left, right]]
     return np.maximum(products @ np.where(left == right, 1, 2).astype(np.float32) - mean**2, 0)
 

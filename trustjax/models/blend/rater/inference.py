@@ -140,7 +140,6 @@ def _sweep(
     wait: int,
     count: int,
 ) -> State:
-    ratings, graphs = devices.by_rows((ratings, graphs), mesh)
     counts = [row_sums(each.with_values(1.0)) for each in (ratings, ratings.T)]
 
     def one_sweep(number: Array, state: State) -> State:
@@ -148,21 +147,22 @@ def _sweep(
         # The last sweep leaves the priors alone, so that they are the ones that the rows were solved with.
         learn = (number >= wait) & (number < count - 1)
         said = jnp.hstack([users.rows.own_mean, users.rows.certainty])
-        linked = [neighbours_mean(*jnp.split(matmul(graph, said), 2, axis=1)) for graph in graphs]
-        of_users = jnp.hstack([features[0], *linked])
-        users = _step(users, _sums(ratings, counts[0], items.rows), of_users, ridges[0], precision, learn, mesh)
-        items = _step(items, _sums(ratings.T, counts[1], users.rows), features[1], ridges[1], precision, learn, mesh)
+        heard = (devices.by_columns(matmul, graph, said, mesh) for graph in graphs)
+        of_users = jnp.hstack([features[0], *(neighbours_mean(*jnp.split(each, 2, axis=1)) for each in heard)])
+        both = precision, learn, mesh
+        users = _step(users, _sums(ratings, counts[0], items.rows, mesh), of_users, ridges[0], *both)
+        items = _step(items, _sums(ratings.T, counts[1], users.rows, mesh), features[1], ridges[1], *both)
         error = jnp.sum(items.rows.noise * items.rows.error)
         return State(users, items, (counts[1].sum() + _PSEUDO_RATINGS) / (error + _PSEUDO_RATINGS))
 
     return devices.gathered(jax.lax.fori_loop(0, count, one_sweep, state), mesh)
 
 
-def _sums(ratings: SparseMatrix, counts: Array, other: Gaussians) -> Sums:
+def _sums(ratings: SparseMatrix, counts: Array, other: Gaussians, mesh: Any) -> Sums:
     table = other.noise[:, None] * gaussians.second_moments(jnp, other.mean, other.covariance)
     return Sums(
-        matmul(ratings.with_values(1.0), table),
-        matmul(ratings, table[:, -other.mean.shape[1] - 1 :]),
+        devices.by_columns(matmul, ratings.with_values(1.0), table, mesh),
+        devices.by_columns(matmul, ratings, table[:, -other.mean.shape[1] - 1 :], mesh),
         row_sums(ratings.with_values(ratings.values**2 * take(other.noise, ratings.columns))),
         counts,
     )

@@ -4,7 +4,6 @@ import dataclasses
 from typing import Annotated
 
 import numpy as np
-import scipy.special
 
 _MOST_LEVELS = 21  # enough for half points from 0 to 10
 
@@ -63,7 +62,8 @@ class Levels:
         logits = np.log(self.shares).astype(np.float32)[:, None] - narrowing * gaps**2
         reach = 2 / max(np.diff(standard).min(initial=np.inf), 1)
         for _ in range(6):  # Newton's method on the tilt
-            shares = scipy.special.softmax(logits, axis=0)
+            shares = np.exp(logits - logits.max(axis=0))
+            shares /= shares.sum(axis=0)
             miss = (shares * gaps).sum(axis=0)
             logits -= np.clip(miss / ((shares * gaps**2).sum(axis=0) + 1e-9), -reach, reach) * gaps
         return logits.T

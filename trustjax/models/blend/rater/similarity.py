@@ -1,8 +1,11 @@
 """Sums over a row's entries that count each by its similarity to the asked user or item."""
 
+import functools
+from typing import Any
+
 import numpy as np
 
-from trustjax.graph.rows import Rows, indices, kernel
+from trustjax.graph.rows import Rows, indices, kernel, subroutine
 
 
 def similarity_sums(
@@ -23,11 +26,17 @@ def _add_up(
 ) -> None:
     for pair in range(len(rows)):
         first, last = matrix.starts[rows[pair]], matrix.starts[rows[pair] + 1]
-        stride = 1 + (last - first) // longest_scan
+        stride, weights, total = 1 + (last - first) // longest_scan, 0.0, 0.0
         for entry in range(first, last, stride):
-            cosine = np.float32(0)
-            for axis in range(embedding.shape[1]):
-                cosine += asked[pair, axis] * embedding[matrix.columns[entry], axis]
-            weight = stride * max(float(cosine), 0.0) ** 2
-            sums[0, pair] += weight
-            sums[1, pair] += weight * matrix.values[entry]
+            cosine = max(_dot(asked, pair, embedding, matrix.columns[entry]), 0)
+            weights += cosine * cosine
+            total += cosine * cosine * matrix.values[entry]
+        sums[0, pair], sums[1, pair] = stride * weights, stride * total
+
+
+@functools.partial(subroutine, fastmath={"reassoc", "contract"})  # a sum in any order can use vector instructions
+def _dot(left: np.ndarray, left_row: int, right: np.ndarray, right_row: int) -> Any:
+    total = np.float32(0)
+    for axis in range(left.shape[1]):
+        total += left[left_row, axis] * right[right_row, axis]
+    return total

@@ -42,5 +42,5 @@ def _basis(matrix: sp.csr_array, room: int, run: Run) -> np.ndarray:
     )
     scaled = with_values(matrix, matrix.data * left[row_numbers(matrix)] * right[matrix.indices])
     room = 1 << max(room, 4096).bit_length()
-    svd = truncated_svd([in_blocks(scaled)], _WIDTH + _SPARE, seed=run.seed, room=[room], mesh=run.mesh)
+    svd = truncated_svd([in_blocks(scaled)], _WIDTH + _SPARE, seed=run.seed, room=room, mesh=run.mesh)
     return right[:, None] * svd.right[: len(right), :_WIDTH]

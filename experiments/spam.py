@@ -3,4 +3,4 @@
 from trustjax.cli import studies
 
 if __name__ == "__main__":
-    studies.main(__doc__, ["spam", "spam_links", "spam_ring"])
+    studies.main(__doc__, ["spam", "spam_rare", "spam_links", "spam_ring"])

@@ -19,7 +19,7 @@ def real():
 
 def moved(config, real, attack, **options):
     clean, model = (trustjax.fit(config, data, **options) for data in (real, attacked(real, attack)))
-    return effect(clean, model, targets_of(real, attack.sink))
+    return effect(clean, model, targets_of(real, attack))
 
 
 def test_standing_equals_a_dense_flow():
@@ -43,7 +43,9 @@ def test_only_being_trusted_gives_standing(real):
 
 
 @pytest.mark.parametrize(
-    "attack", [Attack(50), Attack(500), Attack(5000, ring=0), Attack(500, sink=True), Attack(500, tricked=10)], ids=str
+    "attack",
+    [Attack(50), Attack(5000, ring=0), Attack(500, sink=True), Attack(500, tricked=10), Attack(500, rare=True)],
+    ids=str,
 )
 def test_fake_accounts_move_nothing_however_many(real, attack):
     assert abs(moved(PLAIN, real, attack).shift) > 0.4
@@ -54,7 +56,7 @@ def test_fake_accounts_move_nothing_however_many(real, attack):
 
 def test_fake_clicks_move_no_list(real):
     clicks = trustjax.load_data(interactions=[row[:2] for row in triples(real)], trust=links(real))
-    targets = set(clicks.items.names.take(targets_of(clicks, False)).to_pylist())
+    targets = set(clicks.items.names.take(targets_of(clicks, Attack(1000))).to_pylist())
     for defend, expected in ((False, targets), (True, set())):
         model = trustjax.fit(trustjax.Popular(defend=defend), attacked(clicks, Attack(1000)))
         assert targets.intersection(model.recommend("stranger", 20)["item"].to_pylist()) == expected
@@ -92,7 +94,7 @@ def test_it_stands_down_where_few_have_links_but_not_for_numbers(real):
 
 
 def test_rows_that_are_set_aside_still_count_for_their_own_user(real, tmp_path):
-    item, *others = real.items.names.take(targets_of(real, False)).to_pylist()
+    item, *others = real.items.names.take(targets_of(real, Attack(0))).to_pylist()
     data, fans = attacked(real, Attack(500)), [("honest", each, 5) for each in (item, *others)]
     data = trustjax.load_data([*triples(data), *fans, ("newcomer", "brand new", 5)], links(data))
     trustjax.fit(DEFENDED, data).save(tmp_path / "model")
@@ -105,7 +107,7 @@ def test_rows_that_are_set_aside_still_count_for_their_own_user(real, tmp_path):
 
 
 def test_fake_accounts_that_arrive_as_new_activity_move_nothing(real):
-    item = real.items.names[targets_of(real, False)[0]].as_py()
+    item = real.items.names[targets_of(real, Attack(0))[0]].as_py()
     fakes = [(f"fake {number}", item, 5) for number in range(2000)]
 
     def score(defend):

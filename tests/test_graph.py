@@ -1,6 +1,7 @@
 """Propagation, degrees, cliques and rewiring, against naive versions."""
 
 import collections
+import dataclasses
 import functools
 import itertools
 
@@ -10,12 +11,13 @@ import scipy.sparse as sp
 from conftest import random_graph
 from scipy.sparse.csgraph import shortest_path
 
+import trustjax
 from trustjax import propagate_trust, trust_cliques, trust_degrees
 from trustjax.data.arrays import normalise_rows
 from trustjax.graph.cliques import community_weights
 from trustjax.graph.degrees import path_degrees
 from trustjax.graph.random_walks import expected_ratings, item_similarity, make_walker
-from trustjax.graph.rewiring import rewire
+from trustjax.graph.rewiring import rewired_links
 from trustjax.graph.rows import strongest
 
 
@@ -214,7 +216,8 @@ def test_worked_community_weights():
 
 def test_rewiring_keeps_every_degree():
     trust = random_graph(0, 200, 0.05, weighted=False)
-    rewired = rewire(trust)
+    data = trustjax.load_data(interactions=sp.eye_array(trust.shape[0])).with_trust(trust)
+    rewired = dataclasses.replace(data, links=rewired_links(data)).graph
     for axis in (0, 1):
         np.testing.assert_array_equal(rewired.sum(axis=axis), trust.sum(axis=axis))
     assert rewired.max() == 1

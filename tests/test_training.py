@@ -8,7 +8,7 @@ import pytest
 from conftest import needs_public_data, rmse
 
 import trustjax
-from trustjax.graph.rewiring import rewire
+from trustjax.graph.rewiring import rewired_links
 from trustjax.models.biases import solve_biases
 from trustjax.models.registry import MODELS, config_class
 from trustjax.training.descent import Descent
@@ -150,7 +150,7 @@ def test_users_without_ratings_gain_from_real_links_only(name, planted):
     cold = planted.test.select(planted.train.user_counts[planted.test.user] == 0)
     real, rewired = (
         rmse(trustjax.fit(name, data), cold)
-        for data in (planted.train, planted.train.with_trust(rewire(planted.train.graph)))
+        for data in (planted.train, dataclasses.replace(planted.train, links=rewired_links(planted.train)))
     )
     assert real < rewired - 0.1
 

@@ -1,7 +1,6 @@
 """A control for the trust graph: the same degrees, and links that mean nothing."""
 
 import numpy as np
-import scipy.sparse as sp
 
 from trustjax.data.arrays import pair_keys
 from trustjax.data.dataset import Dataset
@@ -11,15 +10,8 @@ _ROUNDS = 20  # leaves about as many links in place as chance does
 _PERIODS = 10
 
 
-def rewire(trust: sp.csr_array, seed: int = 0) -> sp.csr_array:
-    """Swaps trustees between random pairs of links. All degrees stay, and no self-link or repeat arises."""
-    links = trust.tocoo()
-    trustees = _swapped(links.row, links.col, np.zeros(links.nnz), False, np.random.default_rng(seed))
-    return sp.csr_array((links.data, (links.row, trustees)), shape=trust.shape)
-
-
 def rewired_links(data: Dataset, seed: int = 0) -> Links:
-    """`rewire` for all that a data set knows about its links.
+    """Swaps trustees between random pairs of links. All degrees stay, and no self-link or repeat arises.
 
     A link keeps its truster, weight and time. It swaps only with one of the same sign from the same tenth of the
     history, so that an early link cannot tell who will be trusted later. Mutual graphs stay mutual.

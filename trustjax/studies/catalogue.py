@@ -41,6 +41,7 @@ STUDIES: dict[str, tuple[Callable[[Lab], list[Row]], str]] = {
         (verdicts.planted_verdicts, ""),
         (verdicts.planted_list_verdicts, ""),
         (spam.spam, "fake accounts"),
+        (spam.spam_rare, "fake accounts"),
         (spam.spam_links, "real users tricked"),
         (spam.spam_ring, "fake accounts"),
     )

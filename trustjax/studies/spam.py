@@ -11,6 +11,7 @@ from trustjax.data.dataset import Dataset
 from trustjax.data.events import Events, Links
 from trustjax.data.ids import Ids, as_ids
 from trustjax.data.merging import merged
+from trustjax.errors import require
 from trustjax.models.config import Config
 from trustjax.models.fitting import fit
 from trustjax.models.model import Model
@@ -26,12 +27,14 @@ class Attack(NamedTuple):
 
     Each also rates the 15 most popular items at their means, trusts the 15 most trusted users, and trusts `ring`
     other fake accounts. `tricked` real users each trust one of them. In an event log they only take items up.
+    The five are well known, or if `rare`, have so few users that any model must give the fake ones much say.
     """
 
     accounts: int
     sink: bool = False
     ring: int = 10
     tricked: int = 0
+    rare: bool = False
 
 
 class Effect(NamedTuple):
@@ -41,18 +44,21 @@ class Effect(NamedTuple):
     listed: float
 
 
-def targets_of(data: Dataset, sink: bool) -> np.ndarray:
-    """The worst rated of the 300 most popular items, fillers aside, or the best rated if they are to sink."""
+def targets_of(data: Dataset, attack: Attack) -> np.ndarray:
+    """The worst rated items, or the best to sink: of the 300 most popular less fillers, or those of 5 to 15 users."""
     popular = _by_popularity(data)
     middling = popular[min(_FILLERS, len(popular) // 2) : 300]
+    if attack.rare:
+        middling = popular[np.isin(data.item_counts[popular], range(5, 16))]
+        require(len(middling), "no item has 5 to 15 users, so there are no rare ones to attack")
     quality = _item_means(data)[middling] if data.has_ratings else data.item_counts[middling]
-    return middling[np.argsort(-quality if sink else quality, kind="stable")[:_TARGETS]]
+    return middling[np.argsort(-quality if attack.sink else quality, kind="stable")[:_TARGETS]]
 
 
 def attacked(data: Dataset, attack: Attack, seed: int = 0) -> Dataset:
     """The data with the fake accounts in it."""
     rng, real = np.random.default_rng(seed), len(data.users)
-    fakes, targets = real + np.arange(attack.accounts), targets_of(data, attack.sink)
+    fakes, targets = real + np.arange(attack.accounts), targets_of(data, attack)
     items = np.concatenate([np.setdiff1d(_by_popularity(data)[:_FILLERS], targets), targets])
     pairs = np.repeat(fakes, len(items)), np.tile(items, len(fakes))
     events = Events.of(*pairs, count=1)
@@ -94,6 +100,12 @@ def spam(lab: Lab) -> list[Row]:
     return _run(lab, attacks)
 
 
+def spam_rare(lab: Lab) -> list[Row]:
+    """Raising items that have few users, by the number of fake accounts."""
+    counts = lab.values((50, 500, 5000))[: 1 if lab.plan.quick else None]
+    return _run(lab, [("raise", count, Attack(int(count), rare=True)) for count in counts])
+
+
 def spam_links(lab: Lab) -> list[Row]:
     """500 fake accounts, by the number of real users who are tricked into trusting one."""
     counts = lab.values((10, 100, 1000))[: 1 if lab.plan.quick else None]
@@ -121,7 +133,7 @@ def _run(lab: Lab, attacks: Sequence[tuple[str, float, Attack]], anchors: pa.Arr
         chosen = dataclasses.replace(config, **clean.hparams)
         for label, x, attack in attacks:
             model = fit(chosen, attacked(data, attack, lab.plan.seed), seed=lab.plan.seed, anchors=anchors)
-            found = effect(clean, model, targets_of(data, attack.sink))._asdict()
+            found = effect(clean, model, targets_of(data, attack))._asdict()
             series = f"{config.name}{'' if config.defend else ' undefended'}, {label}"
             rows.append(
                 {

@@ -22,7 +22,7 @@ from trustjax.models.blend.rater.summaries import Summariser
 from trustjax.models.blend.training import Examples, concatenate
 from trustjax.training.run import Run
 
-_ENOUGH_RATINGS = 400_000  # on Epinions, more add time and no accuracy
+_ENOUGH_RATINGS = 300_000  # on Epinions' validation ratings, a third more gained nothing, and a sixth fewer lost
 _ENOUGH_COLD = 6000  # examples of users without ratings; they give a level's share to within 0.01
 _MOST_COLD = 0.5  # as a share of all examples
 _FEWEST_SWEEPS = 6  # of a fit that has a start; 3 cost Epinions' cold users 0.001 on validation
@@ -152,7 +152,7 @@ def _as_if_unknown(describer: Describer, index: Index, train: Dataset, examples:
 
 
 def _random_folds(data: Dataset, folds: int, seed: int) -> list[Group]:
-    """Each group leaves at least half of the data in common."""
+    """Each group leaves at least two fifths of the data in common."""
     fold = np.random.default_rng(seed).permutation(len(data)) % folds
 
     def without(numbers: np.ndarray) -> Dataset:
@@ -185,4 +185,4 @@ def _needed(data: Dataset, folds: int) -> int:
 
 
 def _grouped(count: int, folds: int) -> list[np.ndarray]:
-    return np.array_split(np.arange(count), math.ceil(count / (folds // 2)))
+    return np.array_split(np.arange(count), math.ceil(count / (3 * folds // 5)))

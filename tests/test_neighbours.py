@@ -55,7 +55,7 @@ def correlation(a, b):
 
 @pytest.mark.parametrize("model", [trustjax.UserCF, trustjax.ItemCF])
 def test_nearest_neighbours(data, model):
-    ratings = table(data).T if model.by_item else table(data)
+    ratings = table(data).T if model is trustjax.ItemCF else table(data)
     means, expected = row_means(ratings), np.full(ratings.shape, np.nan)
     deviations = ratings - means[:, None]
     for row, own in enumerate(deviations):
@@ -67,7 +67,7 @@ def test_nearest_neighbours(data, model):
         for column in range(len(own)):
             if raters := [other for other in nearest if np.isfinite(ratings[other, column])]:
                 expected[row, column] = means[row] + np.average(deviations[raters, column], weights=similar[raters])
-    check(model(neighbours=4, shrinkage=5), data, expected.T if model.by_item else expected)
+    check(model(neighbours=4, shrinkage=5), data, expected.T if model is trustjax.ItemCF else expected)
 
 
 @pytest.mark.parametrize("hubs", [1, 3])

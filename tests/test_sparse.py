@@ -24,7 +24,9 @@ def test_values_and_gradients_equal_dense_ones(shape, density, kernels, monkeypa
         return jnp.sum(jnp.sin(product) * left) + jnp.sum(jnp.sin(pair_dots(matrix, left, right)))
 
     def with_dense(scale, left, right):
-        return jnp.sum(jnp.sin(scale * dense @ right) * left) + jnp.sum((dense != 0) * jnp.sin(left @ right.T))
+        dots = jnp.matmul(left, right.T, precision="highest")
+        product = jnp.matmul(scale * dense, right, precision="highest")
+        return jnp.sum(jnp.sin(product) * left) + jnp.sum((dense != 0) * jnp.sin(dots))
 
     ours, theirs = (
         jax.jit(jax.value_and_grad(each, (0, 1, 2)))(0.5, left, right) for each in (with_kernels, with_dense)

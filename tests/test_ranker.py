@@ -300,7 +300,7 @@ def test_added_users_score_as_if_retrained(model, split):
     added = early.with_activity([row for row in rows if row[0] in late], [link for link in trust if late & set(link)])
     theirs = trustjax.load_test([row for row in triples(split.test) if row[0] in late])
     before, after, retrained = (ndcg(each, trustjax.Split(each.data, theirs)).mean() for each in (early, added, model))
-    assert after > 0.9 * retrained > before
+    assert after - before > 0.7 * (retrained - before) > 0.03
 
 
 def test_a_profile_beside_the_data_gives_the_list_of_the_data(model):

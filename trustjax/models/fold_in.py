@@ -138,8 +138,7 @@ class RatingSolver:
     def __call__(self, profiles: Profiles) -> tuple[np.ndarray, np.ndarray]:
         """Each profile's vector and bias."""
         before = self._data.profiles(profiles.rows)
-        own = (self._fitted(profiles.rows) - self._solve(before, **self._penalties)) * (
-            before.pairs.rated.user_counts > 0
-        )[:, None]
+        had_ratings = before.pairs.rated.user_counts > 0
+        own = (self._fitted(profiles.rows) - self._solve(before, **self._penalties)) * had_ratings[:, None]
         solved = self._solve(profiles, **self._penalties) + own
         return solved[:, :-1].astype(np.float32), self._rule.spread * solved[:, -1]

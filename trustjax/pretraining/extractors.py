@@ -12,6 +12,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn import cluster, decomposition, manifold, neighbors
 
+from trustjax.data.arrays import with_values
+
 _LANDMARKS = 1500
 _LEAST_COMPONENTS = 32
 
@@ -38,9 +40,7 @@ def extract(method: str, matrix: sp.csr_array, rank: int, neighbours: int, seed:
 def _pca(matrix: sp.csr_array, rank: int, seed: int) -> np.ndarray:
     """Missing ratings count as their column's mean, so the filled matrix is centred and still sparse."""
     means = matrix.sum(axis=0) / np.maximum(np.bincount(matrix.indices, minlength=matrix.shape[1]), 1)
-    centred = sp.csr_array(
-        ((matrix.data - means[matrix.indices]).astype(np.float32), matrix.indices, matrix.indptr), matrix.shape
-    )
+    centred = with_values(matrix, matrix.data - means[matrix.indices])
     if min(matrix.shape) < 2:
         return centred.sum(axis=1)[:, None]
     return decomposition.TruncatedSVD(min(rank, *matrix.shape), random_state=seed).fit_transform(centred)

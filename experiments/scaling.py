@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 from absl import flags
-from measuring import Stopwatch, measure
+from measuring import Stopwatch, caches_in, measure
 from shapes import SHAPES, write_files
 
 import trustjax
@@ -42,6 +42,7 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_enum("task", None, ["ratings", "lists"], "What the models learn. By default, their own.", **own)
     flags.DEFINE_bool("times", False, "Whether the events have times.", **own)
     flags.DEFINE_bool("hub", False, "Add a user and an item that nearly everyone is linked to.", **own)
+    flags.DEFINE_bool("cold", False, "Start each job with empty compilation caches.", **own)
     flags.DEFINE_string("keep", None, "A folder that keeps the data and the models for later runs.", **own)
     flags.DEFINE_string("model_file", None, "Only time the job serve, on this saved model.", **own)
     flags.DEFINE_integer("rank", 10, "The rank of the models trained by steps.", **own)
@@ -155,13 +156,13 @@ def _time_jobs(shape: str, at: Path, config: Config, values: flags.FlagValues, b
     for job in (job for job in _JOBS if job in values.jobs or (job == "train" and needs_model)):
         label = f"synthetic {shape:<13}{config.name:<11}{job:<10}"
         try:
-            done = measure(_arguments(job, at, config, values))
+            with tempfile.TemporaryDirectory() as caches:
+                done = measure(_arguments(job, at, config, values), caches_in(caches) if values.cold else {})
         except ChildProcessError as error:
             if job not in _WITH_SAVED_MODEL or "Traceback" in str(error):
                 raise
-            print(
-                label, str(error).rpartition("error: ")[2].strip(), flush=True
-            )  # such as a list model's refusal to predict
+            refusal = str(error).rpartition("error: ")[2].strip()  # such as a list model's to predict
+            print(label, refusal, flush=True)
             continue
         ratio = f"{done.seconds / before[config.name, job]:6.1f}x" if (config.name, job) in before else ""
         before[config.name, job] = done.seconds

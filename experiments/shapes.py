@@ -10,6 +10,7 @@ import trustjax
 
 _EPINIONS = {"users": 49_289, "raters": 40_163, "items": 139_738, "ratings": 664_824, "links": 487_183}
 SHAPES: dict[str, dict[str, Any]] = {
+    "six_rows": {"users": 4, "items": 4, "ratings": 7, "links": 4, "communities": 1},
     "tiny": {},
     "filmtrust": {"users": 1642, "raters": 1508, "items": 2071, "ratings": 35_497, "links": 1853},
     "epinions": _EPINIONS,
@@ -22,12 +23,12 @@ SHAPES: dict[str, dict[str, Any]] = {
 def write_files(
     folder: Path, shape: str, *, kind: str, times: bool, hub: bool, list_users: int | None, **options: Any
 ) -> None:
-    """Writes train.csv, test.csv (2% of the pairs), trust.csv, and the items.csv and users.csv that get lists.
+    """Writes train.csv, test.csv (2% of the pairs, or one), trust.csv, and the items.csv and users.csv that get lists.
 
     With `hub`, one more user has 90% of the items and is linked both ways with 90% of the users, and 90% of the users
     have one more item. `options` go to `synthetic_data`.
     """
-    data = trustjax.synthetic_data(**SHAPES[shape], interactions=kind == "interactions", **options)
+    data = trustjax.synthetic_data(**options | SHAPES[shape], interactions=kind == "interactions")
     rng, links, (users, items) = np.random.default_rng(0), data.graph.tocoo(), data.shape
     names = [pa.concat_arrays([ids.names, pa.array(["hub"], ids.names.type)]) for ids in (data.users, data.items)]
     user, item, pair, truster, trustee = data.user, data.item, np.arange(len(data)), links.row, links.col
@@ -46,6 +47,7 @@ def write_files(
     columns |= {"rating": data.rating[pair]} if kind == "ratings" else {"count": data.count[pair]}
     events = pa.table(columns | ({"time": data.time[pair]} if times else {}))
     tested = rng.random(len(events)) < 0.02
+    tested[0] |= not tested.any()
     tables = {
         "train": events.filter(~tested),
         "test": events.filter(tested),

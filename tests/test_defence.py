@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from conftest import links, random_graph, triples
 
 import trustjax
+from trustjax.graph.defence import defend
 from trustjax.graph.standing import standing
 from trustjax.studies.spam import Attack, attacked, effect, targets_of
 
@@ -52,6 +53,19 @@ def test_fake_accounts_move_nothing_however_many(real, attack):
     shift, listed = moved(DEFENDED, real, attack)
     assert abs(shift) < 0.1
     assert listed <= 0.002
+
+
+def test_honest_newcomers_still_count_on_rare_items_that_are_flooded(real):
+    """The cover is so popular that the fakes do not flood it, so only a quarter of their items give them away."""
+    crowd = real.users.names.to_pylist()
+    cover = [(user, f"hit {number}", 3) for user in crowd for number in range(15)]
+    real = trustjax.load_data([*triples(real), *cover], links(real))
+    attack = Attack(200, rare=True)
+    clean, kept = (defend(data)[0].counted(data) for data in (real, attacked(real, attack)))
+    targets = targets_of(real, attack)
+    unvouched = standing(real.graph)[real.user] < 1
+    assert unvouched[np.isin(real.item, targets)].any()
+    np.testing.assert_array_equal(kept.item_counts[targets], clean.item_counts[targets])
 
 
 def test_fake_clicks_move_no_list(real):

@@ -79,9 +79,13 @@ def _set_aside(data: Dataset, levels: np.ndarray) -> Defence:
     links, vouched = data.graph.tocoo(), levels >= 1
     # An account that mostly joins floods goes whole, so that honest users' rows on the same items can stay.
     flooded = _excess(data.user, data.item, levels)[0] | _disagreeing(data, np.ones(len(data), bool), vouched)
-    floods = np.bincount(data.user, np.isin(data.item, data.item[flooded]), len(levels))
+    joins = np.isin(data.item, data.item[flooded])
+    floods = np.bincount(data.user, joins, len(levels))
     # A fake that someone was tricked into trusting looks just like the others, and a real user hardly ever does.
     rest = (floods < np.where(vouched, 8, 3)) | (floods < np.where(vouched, 0.8, 0.5) * data.user_counts)
+    # Popular items as cover hide none of this: hardly anyone honest has three little-known items that are flooded.
+    little_known = np.bincount(data.item, vouched[data.user])[data.item] < _FEWEST_VOUCHED
+    rest &= vouched | (np.bincount(data.user, joins & little_known, len(levels)) < 3)
     pairs, of_links = rest[data.user], rest[links.row]
     pairs[pairs] = ~_excess(data.user[pairs], data.item[pairs], levels)[1]
     pairs &= ~_disagreeing(data, pairs, vouched)

@@ -64,6 +64,13 @@ class State(NamedTuple):
     precision: Array
 
 
+class Hardware(NamedTuple):
+    """The devices that share a sweep, if any. A single CPU updates the rows in blocks, and all others at once."""
+
+    mesh: Any
+    is_one_cpu: bool
+
+
 class Inference:
     """Fits factors to some activity, or to parts of it.
 
@@ -87,10 +94,11 @@ class Inference:
         if start is None:
             first_items = _with_directions(_blank(items, widths[1], rank), activity, self._room, self._run)
             start = State(_blank(users, widths[0], rank), first_items, np.float32(1.5))
+        ratings, mesh = self._ratings.holding(activity.ratings), self._run.mesh
         state = _sweep(
-            self._run.mesh,
+            Hardware(mesh, mesh is None and devices.is_on_cpu(ratings)),
             start,
-            self._ratings.holding(activity.ratings),
+            ratings,
             [layout.holding(activity.graphs[name]) for name, layout in self._graphs.items()],
             [_stacked(of_users), _stacked(of_items)],
             [np.repeat(np.array([_RIDGES[name] for name in each], np.float32), [*each.values()]) for each in widths],
@@ -131,7 +139,7 @@ class _Layout:
 
 @functools.partial(jit, static_argnums=0)
 def _sweep(
-    mesh: Any,
+    hardware: Hardware,
     state: State,
     ratings: SparseMatrix,
     graphs: list[SparseMatrix],
@@ -140,7 +148,7 @@ def _sweep(
     wait: int,
     count: int,
 ) -> State:
-    counts = [row_sums(each.with_values(1.0)) for each in (ratings, ratings.T)]
+    mesh, counts = hardware.mesh, [row_sums(each.with_values(1.0)) for each in (ratings, ratings.T)]
 
     def one_sweep(number: Array, state: State) -> State:
         users, items, precision = state
@@ -149,7 +157,7 @@ def _sweep(
         said = jnp.hstack([users.rows.own_mean, users.rows.certainty])
         heard = (devices.by_columns(matmul, graph, said, mesh) for graph in graphs)
         of_users = jnp.hstack([features[0], *(neighbours_mean(*jnp.split(each, 2, axis=1)) for each in heard)])
-        both = precision, learn, mesh
+        both = precision, learn, hardware
         users = _step(users, _sums(ratings, counts[0], items.rows, mesh), of_users, ridges[0], *both)
         items = _step(items, _sums(ratings.T, counts[1], users.rows, mesh), features[1], ridges[1], *both)
         error = jnp.sum(items.rows.noise * items.rows.error)
@@ -168,7 +176,9 @@ def _sums(ratings: SparseMatrix, counts: Array, other: Gaussians, mesh: Any) -> 
     )
 
 
-def _step(side: Side, sums: Sums, features: Array, ridge: Array, precision: Array, learn: Array, mesh: Any) -> Side:
+def _step(
+    side: Side, sums: Sums, features: Array, ridge: Array, precision: Array, learn: Array, hardware: Hardware
+) -> Side:
     """Updates the rows, then moves the prior toward the marginal likelihood's maximum."""
     expected = jnp.matmul(features, side.regression, precision=HIGHEST)
 
@@ -180,8 +190,8 @@ def _step(side: Side, sums: Sums, features: Array, ridge: Array, precision: Arra
         blocks = jax.tree.map(lambda table: table.reshape(-1, BLOCK, *table.shape[1:]), tables)
         return jax.tree.map(lambda table: table.reshape(-1, *table.shape[2:]), jax.lax.map(update, blocks))
 
-    tables = devices.by_rows((sums, expected, side.rows.noise), mesh)
-    rows = jax.lax.platform_dependent(tables, cpu=update if mesh else in_cache, default=update)
+    tables = devices.by_rows((sums, expected, side.rows.noise), hardware.mesh)
+    rows = in_cache(tables) if hardware.is_one_cpu else update(tables)
 
     # Half of Newton's step, and MacKay's update: both weigh a row by its certainty, where EM would crawl.
     surprise = rows.mean - expected

@@ -71,8 +71,8 @@ def test_honest_newcomers_still_count_on_rare_items_that_are_flooded(real):
 def test_fake_clicks_move_no_list(real):
     clicks = trustjax.load_data(interactions=[row[:2] for row in triples(real)], trust=links(real))
     targets = set(clicks.items.names.take(targets_of(clicks, Attack(1000))).to_pylist())
-    for defend, expected in ((False, targets), (True, set())):
-        model = trustjax.fit(trustjax.Popular(defend=defend), attacked(clicks, Attack(1000)))
+    for defended, expected in ((False, targets), (True, set())):
+        model = trustjax.fit(trustjax.Popular(defend=defended), attacked(clicks, Attack(1000)))
         assert targets.intersection(model.recommend("stranger", 20)["item"].to_pylist()) == expected
 
 
@@ -125,7 +125,7 @@ def test_fake_accounts_that_arrive_as_new_activity_move_nothing(real):
     fakes = [(f"fake {number}", item, 5) for number in range(2000)]
 
     def score(defend):
-        model = trustjax.fit(trustjax.Popular(defend=defend).at_start(), real)
+        model = trustjax.fit(trustjax.Popular(defend=defended).at_start(), real)
         return [
             each.recommend("stranger", items=item)["score"][0].as_py() for each in (model, model.with_activity(fakes))
         ]

@@ -1,6 +1,8 @@
 """Events, splits by time, and what each task validates on."""
 
 import dataclasses
+import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -119,3 +121,15 @@ def test_clicks_beside_ratings_inform_the_implicit_term(planted):
         for each in (None, clicks)
     )
     assert beside < without - 0.05
+
+
+def test_a_fold_is_freed_as_soon_as_it_is_dropped(small):
+    fold = trustjax.random_split(small).train
+    assert fold.has_ratings and fold.graph.nnz
+    gc.disable()
+    try:
+        held = weakref.ref(fold)
+        del fold
+        assert held() is None
+    finally:
+        gc.enable()

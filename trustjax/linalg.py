@@ -71,7 +71,7 @@ def truncated_svd(
     """
     height, width = factors[0].shape[0], factors[-1].shape[1]
     start = np.random.default_rng(seed).random((height, min(rank, height, width)), np.float32) - 0.5
-    matrices = devices.replicate([SparseMatrix.from_scipy(factor, room=room) for factor in factors], mesh)
+    matrices = [SparseMatrix.from_scipy(factor, room=room) for factor in factors]
     return SVD(*jax.device_get(_subspace_iteration(mesh, matrices, start, rounds)))
 
 

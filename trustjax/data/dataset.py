@@ -172,11 +172,15 @@ class Dataset:
 
     # Ratings
 
-    @functools.cached_property
+    @property
     def rated(self) -> "Dataset":
         """The ratings alone, with all ids and links."""
+        return self if self._without_interactions is None else self._without_interactions
+
+    @functools.cached_property
+    def _without_interactions(self) -> "Dataset | None":
         if not self.events.count.any():
-            return self
+            return None  # a data set that held itself would stay in memory until Python looks for cycles
         events = take(self.events, self.events.count == 0)
         return dataclasses.replace(self, events=events, whole=None if self.whole is None else self.whole.rated)
 

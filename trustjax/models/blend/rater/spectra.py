@@ -13,6 +13,7 @@ from trustjax.training.run import Run
 _WIDTH = 32
 _SPARE = 8  # further vectors, which make the last wanted ones converge
 _DAMPING = 10  # times the mean degree is added to each, or tiny closed groups would take all the leading vectors
+_MOST_ROUNDED = 1 << 20  # entries; up to this, padding to a power of two costs less than compiling again
 _SHRINKAGE = 3  # a mean starts as if from this many average ratings
 
 
@@ -41,6 +42,6 @@ def _basis(matrix: sp.csr_array, room: int, run: Run) -> np.ndarray:
         for axis in (0, 1)
     )
     scaled = with_values(matrix, matrix.data * left[row_numbers(matrix)] * right[matrix.indices])
-    room = 1 << max(room, 4096).bit_length()
+    room = max(room, min(1 << max(room, 4096).bit_length(), _MOST_ROUNDED))
     svd = truncated_svd([in_blocks(scaled)], _WIDTH + _SPARE, seed=run.seed, room=room, mesh=run.mesh)
     return right[:, None] * svd.right[: len(right), :_WIDTH]

@@ -125,7 +125,7 @@ def test_fake_accounts_that_arrive_as_new_activity_move_nothing(real):
     fakes = [(f"fake {number}", item, 5) for number in range(2000)]
 
     def score(defend):
-        model = trustjax.fit(trustjax.Popular(defend=defended).at_start(), real)
+        model = trustjax.fit(trustjax.Popular(defend=defend).at_start(), real)
         return [
             each.recommend("stranger", items=item)["score"][0].as_py() for each in (model, model.with_activity(fakes))
         ]

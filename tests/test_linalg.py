@@ -4,12 +4,17 @@ import pytest
 import scipy.sparse as sp
 
 from trustjax.data.ids import UNKNOWN
-from trustjax.graph.spectral import spectral_filter
+from trustjax.graph.filtering import spectral_filter
 from trustjax.linalg import normalised, truncated_svd
+from trustjax.sparse import FixedMatrix
 
 
 def random_matrix(height, width, density, seed):
     return (np.random.default_rng(seed).random((height, width)) < density).astype(float)
+
+
+def fixed(matrix, room=0):
+    return FixedMatrix.from_scipy(sp.csr_array(matrix), room=room)
 
 
 def dense_normalised(matrix, damping):
@@ -38,32 +43,31 @@ def test_a_small_matrix_is_decomposed_exactly(name):
     matrix = SMALL[name]
     expected = np.linalg.svd(matrix, compute_uv=False)
     for seed in range(20):
-        left, values, right = truncated_svd([sp.csr_array(matrix)], 128, seed=seed, room=54)
+        left, values, right = truncated_svd(fixed(matrix, 54), 128, seed=seed)
         np.testing.assert_allclose(values, expected, atol=1e-3)
         np.testing.assert_allclose(left * values @ right.T, matrix, atol=1e-3)
         for vectors in (left, right):
             np.testing.assert_allclose(vectors.T @ vectors, np.diag(expected > 1e-6), atol=1e-2)
 
 
-def test_a_product_converges_to_its_leading_vectors_and_any_round_projects_exactly():
-    first, second = random_matrix(60, 50, 0.1, 0), random_matrix(50, 80, 0.1, 1)
-    factors, product = [sp.csr_array(first), sp.csr_array(second)], first @ second
+def test_a_matrix_converges_to_its_leading_vectors_and_any_round_projects_exactly():
+    product = random_matrix(60, 50, 0.1, 0) @ random_matrix(50, 80, 0.1, 1)
     u, s, vt = np.linalg.svd(product)
-    left, values, right = truncated_svd(factors, 8, rounds=200)
+    left, values, right = truncated_svd(fixed(product), 8, rounds=200)
     np.testing.assert_allclose(left * values @ right.T, u[:, :8] * s[:8] @ vt[:8], atol=1e-3)
-    left, values, right = rough = truncated_svd(factors, 8, rounds=1)
+    left, values, right = rough = truncated_svd(fixed(product), 8, rounds=1)
     assert values[-1] < 0.99 * s[7]
     np.testing.assert_allclose(product @ right, left * values, atol=1e-3)
     np.testing.assert_allclose(right.T @ right, np.eye(8), atol=1e-3)
-    np.testing.assert_array_equal(truncated_svd(factors, 8, rounds=1).right, rough.right)
+    np.testing.assert_array_equal(truncated_svd(fixed(product), 8, rounds=1).right, rough.right)
 
 
 def test_matrices_with_one_room_share_compiled_code(caplog):
-    truncated_svd([sp.csr_array(SMALL["full"])], 6, room=54)
+    truncated_svd(fixed(SMALL["full"], 54), 6)
     with jax.log_compiles():
-        truncated_svd([sp.csr_array(SMALL["equal values"])], 6, rounds=5, room=54)
+        truncated_svd(fixed(SMALL["equal values"], 54), 6, rounds=5)
         assert "_subspace_iteration" not in caplog.text
-        truncated_svd([sp.csr_array(SMALL["equal values"])], 6, room=64)
+        truncated_svd(fixed(SMALL["equal values"], 64), 6)
         assert "_subspace_iteration" in caplog.text
 
 
@@ -71,15 +75,17 @@ def test_matrices_with_one_room_share_compiled_code(caplog):
 def test_the_filter_is_its_formula_and_projects_each_user_onto_their_own_vector(density):
     counts = random_matrix(30, 40, 0.15, 0) * np.arange(1, 41) / 20
     links = random_matrix(30, 30, density, 1) * (1 - np.eye(30)) * 0.8
+    links = np.maximum(links, links.T)
     matrix = dense_normalised(counts, 4)
     if density:
         graph = dense_normalised(links + np.eye(30), 4)
         matrix = (np.eye(30) + 0.7 * graph) @ np.hstack([matrix, 0.4 * graph])
     u, s, vt = np.linalg.svd(matrix)
     counts, links = sp.csr_array(counts), sp.csr_array(links)
-    user, fitted = spectral_filter(counts, links, rank=5, smoothing=0.7, damping=4, link_weight=0.4, rounds=400)
+    fitted = spectral_filter(counts, links, rank=5, smoothing=0.7, damping=4, link_weight=0.4, rounds=400)
+    user = fitted.project(np.arange(30), counts, links)
     np.testing.assert_allclose(user @ fitted.item.T, u[:, :5] * s[:5] @ vt[:5, :40], atol=1e-4)
-    np.testing.assert_allclose(fitted.project(np.arange(30), counts, links), user, atol=1e-5)
+    np.testing.assert_allclose(user.T @ user, np.diag(fitted.values**2), atol=1e-5)
 
     rows, some = np.array([3, UNKNOWN, 31]), np.array([3, 4, 5])
     counts.resize((30, 42))

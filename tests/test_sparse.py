@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from trustjax.sparse import SparseMatrix, matmul, pair_dots
+from trustjax.sparse import FixedMatrix, SparseMatrix, matmul, pair_dots
 
 
 @pytest.mark.parametrize(("shape", "density"), [((7, 5), 0.0), ((7, 5), 0.4), ((64, 64), 1.0), ((300, 200), 0.3)])
@@ -34,6 +34,22 @@ def test_values_and_gradients_equal_dense_ones(shape, density, kernels, monkeypa
     for got, expected in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
         np.testing.assert_allclose(got, expected, rtol=1e-3, atol=2e-3)
     np.testing.assert_allclose(matmul(matrix.T, left), dense.T @ left, atol=1e-4)
+
+
+@pytest.mark.parametrize("density", [0, 0.2, 1])
+@pytest.mark.parametrize("kernels", ["this device's", "an accelerator's"])
+def test_a_fixed_matrix_multiplies_as_a_dense_one_whatever_its_padding_holds(density, kernels, monkeypatch):
+    if kernels == "an accelerator's":
+        monkeypatch.setattr(jax.lax, "platform_dependent", lambda cpu, default: default())
+    rng = np.random.default_rng(0)
+    dense = np.float32(rng.normal(size=(9, 6)) * (rng.random((9, 6)) < density))
+    dense[[0, 4, 5, 8]] = 0
+    matrix = FixedMatrix.from_scipy(sp.csr_array(dense), room=100)
+    left, right = (rng.standard_normal((size, 3), np.float32) for size in dense.shape)
+    np.testing.assert_allclose(matrix.matmat(right), dense @ right, atol=1e-5)
+    np.testing.assert_allclose(matrix.rmatmat(left), dense.T @ left, atol=1e-5)
+    np.testing.assert_allclose(matrix.map(jnp.ones_like).T.matmat(left), (dense != 0).T @ left, atol=1e-5)
+    np.testing.assert_array_equal(matrix.row_counts, (dense != 0).sum(axis=1))
 
 
 def test_a_stored_zero_is_an_entry():

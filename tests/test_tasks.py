@@ -31,6 +31,17 @@ def test_repeats_merge_to_the_newest_rating_the_summed_count_and_two_times():
     assert positions.tolist() == [0, 0, 0, 0, -1, -1]  # a blank rating withdrew the second pair
 
 
+def test_parts_of_the_data_share_its_graphs_and_keep_nothing_alive():
+    data = trustjax.synthetic_data(users=20, items=9, ratings=60, links=50, communities=1).without_times()
+    part = trustjax.random_split(data).train
+    assert part.trusters is data.trusters
+    assert np.shares_memory(data.item, data.events.item)
+    assert (part.with_trust(data.trusters).graph != data.trusters).nnz == 0 < (part.graph != data.trusters).nnz
+    graph = weakref.ref(data.graph)
+    del data, part
+    assert graph() is None
+
+
 def test_a_split_by_time_cuts_before_it_merges():
     ratings = [("ann", "x", 5, 1), ("bob", "x", 3, 2), ("bob", "y", 2, 3), ("ann", "x", 1, 9), ("cat", "z", 4, 9)]
     plays = [("ann", "y", 2, 4), ("ann", "y", 7, 9)]

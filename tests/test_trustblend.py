@@ -113,6 +113,14 @@ def test_a_ratings_moments_equal_those_of_draws(fitted):
     np.testing.assert_allclose([*mean, *variance], [drawn.mean(), drawn.var()], atol=5e-3)
 
 
+def test_a_user_without_ratings_gets_what_solving_for_them_gives(model):
+    factors, idle = model.rater.describer.factors, np.append(model.data.user_counts == 0, True)
+    solved = factors.solve_users(Activity.of_everyone(model.fitted.counted, model.rater.levels))
+    assert factors.users.mean[idle].std(axis=0).max() > 0.05
+    for name, table in vars(factors.users).items():
+        np.testing.assert_allclose(table[idle], getattr(solved, name)[idle], atol=1e-5, err_msg=name)
+
+
 def test_first_logits_have_the_asked_mean():
     levels = dataclasses.replace(Levels.of(np.array([1, 2, 3, 4, 5, 5, 5, 5.0])), centre=3, spread=1)
     means = np.linspace(-1.8, 1.8, 9)

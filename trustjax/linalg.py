@@ -1,8 +1,8 @@
 """Linear algebra on the chosen device, and the scalings by degree that usually precede it."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,23 @@ import scipy.sparse as sp
 from trustjax import devices
 from trustjax.compiling import jit
 from trustjax.data.arrays import with_values
-from trustjax.sparse import SparseMatrix, matmul
+from trustjax.sparse import Array
 
 _NOISE = 1e-5  # a Gram matrix with a unit diagonal has float32 rounding errors below this
 _dot = functools.partial(jnp.matmul, precision="highest")
+
+
+class Operator(Protocol):
+    """A pytree that stands for a matrix A, such as a `FixedMatrix`. The names are SciPy's."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    def matmat(self, table: Array) -> jax.Array:
+        """A · table."""
+
+    def rmatmat(self, table: Array) -> jax.Array:
+        """Aᵀ · table."""
 
 
 class SVD(NamedTuple):
@@ -46,39 +59,23 @@ def positive_inverse(matrix: np.ndarray) -> np.ndarray:
         return np.asarray(jax.scipy.linalg.cho_solve(factor, np.eye(len(matrix), dtype=matrix.dtype)))
 
 
-def truncated_svd(
-    factors: Sequence[sp.csr_array],
-    rank: int,
-    *,
-    rounds: int = 4,
-    seed: int = 0,
-    room: int = 0,
-    mesh: Any = None,
-) -> SVD:
-    """The leading singular vectors of A, the product of `factors`, by subspace iteration (Halko et al., 2011).
+def truncated_svd(matrix: Operator, rank: int, *, rounds: int = 4, seed: int = 0, mesh: Any = None) -> SVD:
+    """The leading singular vectors of A, by subspace iteration (Halko et al., 2011).
 
     However few the rounds, `right` is orthonormal and A · right = left · diag(values), so a new row of A can be
     projected exactly as the old ones were. The dense work is on A's rows, so a wide A is faster than its transpose.
     In float32, a value below a hundredth of the largest may come out as zero.
 
     Args:
-        factors: Sparse matrices. Their product is never formed.
+        matrix: A. Operators whose arrays have the same shapes share compiled code.
         rank: How many vectors. There are fewer if A has fewer rows or columns.
         rounds: How often to multiply by A Aᵀ.
         seed: Seeds the start.
-        room: A number of entries to pad each factor to. Calls with equal shapes and room share compiled code.
         mesh: Devices that share the work: sparse products by the table's columns, and dense ones by its rows.
     """
-    height, width = factors[0].shape[0], factors[-1].shape[1]
-    start = np.random.default_rng(seed).random((height, min(rank, height, width)), np.float32) - 0.5
-    matrices = [SparseMatrix.from_scipy(factor, room=room) for factor in factors]
-    return SVD(*jax.device_get(_subspace_iteration(mesh, matrices, start, rounds)))
-
-
-def _through(matrices: list[SparseMatrix], table: jax.Array) -> jax.Array:
-    for matrix in matrices:
-        table = matmul(matrix, table)
-    return table
+    start = np.random.default_rng(seed).random((matrix.shape[0], min(rank, *matrix.shape)), np.float32)
+    start -= 0.5
+    return SVD(*jax.device_get(_subspace_iteration(mesh, matrix, start, rounds)))
 
 
 def _inverse_root(squares: jax.Array, floor: jax.Array | float = 0.0) -> jax.Array:
@@ -97,18 +94,16 @@ def _orthogonalised(table: jax.Array) -> jax.Array:
 
 @functools.partial(jit, static_argnums=0)
 def _subspace_iteration(
-    mesh: Any, factors: list[SparseMatrix], start: jax.Array, rounds: int
+    mesh: Any, matrix: Operator, start: jax.Array, rounds: int
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
-    backward = [factor.T for factor in factors]
-
-    def through(matrices: list[SparseMatrix], table: jax.Array) -> jax.Array:
-        return devices.by_rows(devices.by_columns(_through, matrices, table, mesh), mesh)
+    def shared(product: Callable[[Operator, Array], Array], table: jax.Array) -> jax.Array:
+        return devices.by_rows(devices.by_columns(product, matrix, table, mesh), mesh)
 
     def one_round(_: int, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         basis, image, squares, _vectors = state
         # Half the smallest Ritz value centres the unwanted spectrum on zero, which saves about a round in five.
         basis = _orthogonalised(image - squares[0] / 2 * basis)
-        image = through([*backward, *factors[::-1]], basis)
+        image = shared(lambda a, table: a.matmat(a.rmatmat(table)), basis)
         return basis, image, *jnp.linalg.eigh(_dot(basis.T, image))
 
     zeros = jnp.zeros((start.shape[1],) * 2, start.dtype)
@@ -120,4 +115,5 @@ def _subspace_iteration(
     squares, vectors = squares[::-1], vectors[:, ::-1]
     inverse = _inverse_root(squares, _NOISE * squares[0])
     mix = _dot(mix, vectors) * (inverse > 0)
-    return devices.gathered((_dot(image, mix * inverse), squares * inverse, through(backward, _dot(basis, mix))), mesh)
+    right = shared(lambda a, table: a.rmatmat(table), _dot(basis, mix))
+    return devices.gathered((_dot(image, mix * inverse), squares * inverse, right), mesh)

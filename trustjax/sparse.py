@@ -5,6 +5,8 @@ kernel, and dot products go in blocks that stay in cache. Accelerators gather an
 """
 
 import dataclasses
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -48,9 +50,7 @@ class SparseMatrix:
     def from_scipy(cls, matrix: Any, *, room: int = 0, dtype: Any = np.float32) -> "SparseMatrix":
         """Converts a SciPy matrix. Those with one shape, and `room` for as many entries, share compiled code."""
         matrix = sp.csr_array(matrix)
-        room = max(room, matrix.nnz)  # and one entry at least is padding
-        size = (room // _BLOCK + 1) * _BLOCK if room >= _BLOCK else 1 << max(room, 15).bit_length()
-        height, width = matrix.shape
+        size, (height, width) = _padded_size(matrix, room), matrix.shape
         columns = _pad_indices(matrix.indices, size, width)
         numbered = sp.csr_array((np.arange(matrix.nnz, dtype=np.int32), matrix.indices, matrix.indptr), matrix.shape)
         transposed = numbered.T.tocsr()
@@ -85,6 +85,69 @@ class SparseMatrix:
         return [SparseMatrix.from_scipy(piece, room=room, dtype=values.dtype) for piece in pieces]
 
 
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class FixedMatrix:
+    """A matrix that a solver only multiplies by. It has no gradient, and needs far less memory than a `SparseMatrix`.
+
+    `by_row` and `by_column` are the padded (values, columns, starts) of the matrix and of its transpose.
+    """
+
+    by_row: tuple[Array, Array, Array]
+    by_column: tuple[Array, Array, Array]
+
+    @classmethod
+    def from_scipy(cls, matrix: sp.csr_array, *, room: int = 0, symmetric: bool = False) -> "FixedMatrix":
+        """As `SparseMatrix.from_scipy`, but on the default device. A `symmetric` matrix is stored once."""
+
+        def padded(matrix: sp.csr_array) -> tuple[Array, Array, Array]:
+            size = _padded_size(matrix, room)
+            values = jax.device_put(np.pad(matrix.data.astype(np.float32, copy=False), (0, size - matrix.nnz)))
+            columns = jax.device_put(_pad_indices(matrix.indices, size, matrix.shape[1]))
+            return values, columns, jax.device_put(matrix.indptr.astype(np.int32))
+
+        by_row = padded(matrix)
+        return cls(by_row, by_row if symmetric else padded(matrix.T.tocsr()))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
+        return len(self.by_row[2]) - 1, len(self.by_column[2]) - 1
+
+    @property
+    def T(self) -> "FixedMatrix":
+        """The transpose, at no cost."""
+        return FixedMatrix(self.by_column, self.by_row)
+
+    @property
+    def row_counts(self) -> jax.Array:
+        """How many entries each row has."""
+        return jnp.diff(self.by_row[2])
+
+    def map(self, function: Callable[[Array], Array]) -> "FixedMatrix":
+        """The same pattern with a function of each value."""
+        return FixedMatrix(*((function(values), *pattern) for values, *pattern in (self.by_row, self.by_column)))
+
+    def matmat(self, table: Array) -> jax.Array:
+        """`matrix @ table`."""
+        values, columns, starts = self.by_row
+
+        def scattered() -> jax.Array:
+            rows = jnp.zeros_like(columns).at[starts[1:]].add(1).cumsum()  # padding falls past the last row
+            return _scattered(rows, columns, values, self.shape, table)
+
+        return lax.platform_dependent(cpu=lambda: _compressed(self.by_row, self.shape, table), default=scattered)
+
+    def rmatmat(self, table: Array) -> jax.Array:
+        """`matrix.T @ table`."""
+        return self.T.matmat(table)
+
+
+def _padded_size(matrix: sp.csr_array, room: int) -> int:
+    room = max(room, matrix.nnz)  # and one entry at least is padding
+    return (room // _BLOCK + 1) * _BLOCK if room >= _BLOCK else 1 << max(room, 15).bit_length()
+
+
 def _pad_indices(indices: np.ndarray, size: int, limit: int) -> np.ndarray:
     """Padding is spread over the rows, because repeated indices slow a GPU's scatter."""
     return np.concatenate([indices, np.arange(len(indices), size) % limit], dtype=np.int32)
@@ -105,19 +168,24 @@ def row_sums(matrix: SparseMatrix) -> jax.Array:
     return jax.ops.segment_sum(matrix.values, matrix.rows, matrix.shape[0])
 
 
+def _compressed(arrays: tuple[Array, Array, Array], shape: tuple[int, int], table: Array) -> jax.Array:
+    rank = table.shape[1]
+    return (BCSR(arrays, shape=shape) @ jnp.pad(table, ((0, 0), (0, -rank % _LANES))))[:, :rank]
+
+
+def _scattered(rows: Array, columns: Array, values: Array, shape: tuple[int, int], table: Array) -> jax.Array:
+    return jax.ops.segment_sum(values[:, None] * take(table, columns), rows, shape[0])
+
+
 def _matmul(matrix: SparseMatrix, table: Array) -> jax.Array:
     """`matrix @ table`: [rows, columns] times [columns, rank] gives [rows, rank]."""
-    dtype = jnp.result_type(matrix.values, table)
-    values, table, rank = jnp.asarray(matrix.values, dtype), jnp.asarray(table, dtype), table.shape[1]
+    dtype, (starts, columns, entries) = jnp.result_type(matrix.values, table), matrix.by_row
+    values, table = jnp.asarray(matrix.values, dtype), jnp.asarray(table, dtype)
 
     def compressed() -> jax.Array:
-        starts, columns, entries = matrix.by_row
-        csr = BCSR((values if entries is None else take(values, entries), columns, starts), shape=matrix.shape)
-        return (csr @ jnp.pad(table, ((0, 0), (0, -rank % _LANES))))[:, :rank]
+        return _compressed((values if entries is None else take(values, entries), columns, starts), matrix.shape, table)
 
-    def scattered() -> jax.Array:
-        return jax.ops.segment_sum(values[:, None] * take(table, matrix.columns), matrix.rows, matrix.shape[0])
-
+    scattered = functools.partial(_scattered, matrix.rows, matrix.columns, values, matrix.shape, table)
     return lax.platform_dependent(cpu=compressed, default=scattered)
 
 

@@ -50,8 +50,8 @@ def normalise_rows(matrix: sp.csr_array) -> sp.csr_array:
 def resized(matrix: sp.csr_array, height: int, width: int) -> sp.csr_array:
     """The matrix with empty rows added up to `height`. Entries beyond `width` go to the last column."""
     starts = matrix.indptr.take(np.arange(height + 1), mode="clip")
-    entries = matrix.data.astype(np.float32, copy=False), np.minimum(matrix.indices, width - 1), starts
-    return sp.csr_array(entries, shape=(height, width))
+    columns = matrix.indices if matrix.shape[1] <= width else np.minimum(matrix.indices, width - 1)
+    return sp.csr_array((matrix.data.astype(np.float32, copy=False), columns, starts), shape=(height, width))
 
 
 def take_known(table: np.ndarray, rows: np.ndarray, default: float = 0) -> np.ndarray:

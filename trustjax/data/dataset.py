@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 from trustjax.data.arrays import entries_of_rows, pair_keys, rows_or_empty, sorted_matrix
 from trustjax.data.events import Events, Links, Pairs, take
+from trustjax.data.graphs import Graphs, graphs_of
 from trustjax.data.ids import UNKNOWN, Ids
 
 COLD_BELOW = 5  # a user or item with fewer training pairs is cold or unpopular, as in both papers
@@ -75,7 +76,7 @@ class Dataset:
     count, time, first_time = _of_pairs("count"), _of_pairs("time"), _of_pairs("first_time")
 
     @functools.cached_property
-    def _merged(self) -> tuple[Pairs, np.ndarray]:
+    def _merged(self) -> tuple[Pairs, np.ndarray | slice]:
         return self.events.merged()
 
     def __len__(self) -> int:
@@ -215,18 +216,13 @@ class Dataset:
     # Links
 
     @functools.cached_property
-    def _newest_links(self) -> Links:
-        return (self.links or Links.of([], [])).merged()
+    def _graphs(self) -> Graphs:
+        return graphs_of(self.links, len(self.users))
 
-    def _signed(self, sign: int) -> sp.csr_array:
-        links = take(self._newest_links, sign * self._newest_links.weight > 0)
-        counts = np.bincount(links.truster, minlength=len(self.users))
-        return sorted_matrix(sign * links.weight, counts, links.trustee, len(self.users))
-
-    @functools.cached_property
+    @property
     def graph(self) -> sp.csr_array:
         """`trust`, or a graph without links if there is none."""
-        return self._signed(1)
+        return self._graphs.trust
 
     @property
     def trust(self) -> sp.csr_array | None:
@@ -236,18 +232,17 @@ class Dataset:
     @property
     def link_time(self) -> np.ndarray | None:
         """When each entry of `graph` was made, if links have times."""
-        links = self._newest_links
-        return None if links.time is None else links.time[links.weight > 0]
+        return self._graphs.trust_time
 
-    @functools.cached_property
+    @property
     def trusters(self) -> sp.csr_array:
         """`graph` transposed: a row holds those who trust that user."""
-        return self.graph.T.tocsr()
+        return self._graphs.trusters
 
-    @functools.cached_property
+    @property
     def distrust(self) -> sp.csr_array:
         """[users, users] the sizes of the negative weights."""
-        return self._signed(-1)
+        return self._graphs.distrust
 
     @functools.cached_property
     def active_users(self) -> np.ndarray:
@@ -271,7 +266,9 @@ class Dataset:
 
     def without_times(self) -> "Dataset":
         """The same pairs and links, as if nothing had a time. Of repeats, the newest still counts."""
-        links = self.links and dataclasses.replace(self.links, time=None)
+        links = (
+            self.links if self.links is None or self.links.time is None else dataclasses.replace(self.links, time=None)
+        )
         return dataclasses.replace(self, events=dataclasses.replace(self.events, time=None), links=links)
 
     def with_trust(self, trust: sp.csr_array | None) -> "Dataset":

@@ -40,20 +40,24 @@ class Events:
         events = cls(_rows(user), _rows(item), rating, count, time)
         return take(events, _order(events.user, events.item, time))
 
-    def merged(self) -> tuple[Pairs, np.ndarray]:
-        """The pairs, and each event's position among them. A pair with only a blank rating has none, and gets -1."""
+    def merged(self) -> tuple[Pairs, np.ndarray | slice]:
+        """The pairs, and each event's position among them. A pair with only a blank rating has none, and gets -1.
+
+        If each event is a pair, the two share their columns, and the positions are a slice.
+        """
         is_first = np.diff(pair_keys(self.user, self.item), prepend=-1) != 0
         rating, count = self.rating, self.count
         last = first = None if self.time is None else _or_oldest(self.time)
+        if is_first.all() and _counts(rating, count).all():
+            return Pairs(self.user, self.item, rating, count, last, first), slice(len(count))
         starts = np.flatnonzero(is_first)
-        if not is_first.all():
-            newest = np.maximum.reduceat(np.where(count == 0, np.arange(len(count)), -1), starts)
-            rating, count = np.where(newest >= 0, rating[newest], np.nan), np.add.reduceat(count, starts)
-            if last is not None:
-                last, first = np.maximum.reduceat(last, starts), last[starts]
-        kept = ~np.isnan(rating) | (count > 0)
+        newest = np.maximum.reduceat(np.where(count == 0, np.arange(len(count)), -1), starts)
+        rating, count = np.where(newest >= 0, rating[newest], np.nan), np.add.reduceat(count, starts)
+        if last is not None:
+            last, first = np.maximum.reduceat(last, starts), last[starts]
+        kept = _counts(rating, count)
         columns = self.user[starts], self.item[starts], rating, count, last, first
-        pairs = Pairs(*(column if column is None or kept.all() else column[kept] for column in columns))  # type: ignore[arg-type]
+        pairs = Pairs(*(column if column is None else column[kept] for column in columns))  # type: ignore[arg-type]
         return pairs, np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)[np.cumsum(is_first) - 1]
 
 
@@ -90,7 +94,9 @@ Log = TypeVar("Log", Events, Links)
 
 
 def take(log: Log, rows: np.ndarray) -> Log:
-    """Some rows, by mask or by position."""
+    """Some rows, by mask or by position. A mask that keeps all makes no copy."""
+    if rows.dtype == bool and rows.all():
+        return log
     return type(log)(*(column if column is None else column[rows] for column in vars(log).values()))  # type: ignore[arg-type]
 
 
@@ -106,6 +112,10 @@ def joined(old: Log, new: Log) -> Log:
 def size(log: Log) -> int:
     """The number of rows."""
     return len(next(iter(vars(log).values())))
+
+
+def _counts(rating: np.ndarray, count: np.ndarray) -> np.ndarray:
+    return ~np.isnan(rating) | (count > 0)
 
 
 def _rows(values: Any) -> np.ndarray:

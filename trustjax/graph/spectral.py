@@ -5,11 +5,11 @@ With X the interactions, G = N(links + I) and N as in `linalg.normalised`, it ke
     A = (I + smoothing · G) [N(X), link_weight · G].
 
 A user's vector is their row of A projected on them. That is a sum over the user's own items and links, so new activity
-needs no new SVD, and no JAX.
+needs no new SVD, and no JAX. `graph.filtering` learns the filter.
 """
 
 import dataclasses
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import scipy.sparse as sp
@@ -67,51 +67,3 @@ def _known_sums(matrix: sp.csr_array, table: np.ndarray, scales: np.ndarray | No
     values = (matrix.indices < len(table)) * matrix.data.astype(np.float32) * (1 if scales is None else scales[columns])
     degrees = np.bincount(np.repeat(np.arange(height), np.diff(matrix.indptr)), matrix.data, height)
     return sp.csr_array((values, columns, matrix.indptr), shape=(height, len(table))) @ table, degrees
-
-
-def spectral_factors(
-    interactions: sp.csr_array, links: sp.csr_array, *, smoothing: float, damping: float, link_weight: float
-) -> list[sp.csr_array]:
-    """The two sparse matrices whose product is A. Without links, A is N(X) alone."""
-    from trustjax.linalg import normalised
-
-    own = normalised(interactions, damping)
-    if not links.nnz:
-        return [own]
-    identity = sp.eye_array(links.shape[0], dtype=np.float32, format="csr")
-    graph = normalised(links + identity, damping)
-    return [identity + smoothing * graph, sp.hstack([own, link_weight * graph], format="csr")]
-
-
-def spectral_filter(
-    interactions: sp.csr_array,
-    links: sp.csr_array,
-    *,
-    rank: int,
-    smoothing: float = 0.5,
-    damping: float = 10.0,
-    link_weight: float = 0.3,
-    rounds: int = 4,
-    seed: int = 0,
-    room: int = 0,
-    mesh: Any = None,
-) -> tuple[np.ndarray, SpectralFilter]:
-    """Every user's vector, equal to what `project` gives, and the filter.
-
-    Args:
-        interactions: [users, items] positive weights.
-        links: [users, users] positive weights, usually made symmetric. It may be empty.
-        rank, rounds, seed, mesh: As for `linalg.truncated_svd`.
-        smoothing, link_weight, damping: As in the formula.
-        room: The most entries that `interactions` and `links` have together, in calls that are to share compiled code.
-    """
-    from trustjax.linalg import degree_scales, truncated_svd
-
-    users, items = interactions.shape
-    factors = spectral_factors(interactions, links, smoothing=smoothing, damping=damping, link_weight=link_weight)
-    left, values, right = truncated_svd(factors, rank, rounds=rounds, seed=seed, room=room + users, mesh=mesh)
-    item_scale, trustee = degree_scales(interactions, damping, 0), None
-    if links.nnz:
-        trustee = link_weight * right[items:] + smoothing * (factors[1] @ right)
-        trustee *= degree_scales(links, damping + 1, 0)[:, None]
-    return left * values, SpectralFilter(values, right[:items], item_scale, trustee, damping)

@@ -31,12 +31,12 @@ class TrustBlend(Config):
         from trustjax.models.blend.ranker.training import learn_ranker
         from trustjax.models.blend.rater.training import learn_rater
 
-        rater = None
-        if self.task != "lists":
-            rater, scores = learn_rater(
-                data, run, rank=self.rank, sweeps=self.sweeps, folds=self.folds, epochs=self.epochs
-            )
-            run.scores.update(scores)
-        ranker, scores = learn_ranker(data, run, epochs=0 if self.task == "ratings" else self.epochs)
-        run.scores.update(scores)
-        return ranker if rater is None else Both(rater, ranker)
+        # The ranker is far the smaller, so it is the one to keep in memory while the other trains.
+        ranker, of_lists = learn_ranker(data, run, epochs=0 if self.task == "ratings" else self.epochs)
+        if self.task == "lists":
+            run.scores.update(of_lists)
+            return ranker
+        options = {name: self.hparams[name] for name in ("rank", "sweeps", "folds", "epochs")}
+        rater, of_ratings = learn_rater(data, run, **options)
+        run.scores.update(of_ratings | of_lists)
+        return Both(rater, ranker)

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import flax.linen as nn
 import jax
@@ -18,6 +18,7 @@ from trustjax.training.descent import Descent, cycle, linear_decay
 from trustjax.training.loop import train
 from trustjax.training.run import Run
 
+T = TypeVar("T")
 # `loss(logits, targets, constants) -> scalar`, for a minibatch. Equal functions share compiled code.
 Loss = Callable[[jax.Array, Any, Any], jax.Array]
 
@@ -42,8 +43,8 @@ class Examples(NamedTuple):
         return jax.tree.map(lambda array: array[rows], self)
 
 
-def concatenate(parts: Sequence[Examples]) -> Examples:
-    """The examples of all parts."""
+def concatenate(parts: Sequence[T]) -> T:
+    """The examples, or other trees of arrays, of all parts."""
     return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
 
 
@@ -83,12 +84,12 @@ def learn_network(
     order = rng.permutation(count)
     start = _untrained(examples.take(order[: _MEASURED_VALUES // examples.logits[0, ..., 0].size]), hidden, rng)
 
-    def prepared(some: Examples) -> tuple[np.ndarray, np.ndarray, Any]:
-        return start.inputs(some.features), some.logits, some.targets
+    def prepared(some: Examples) -> tuple[jax.Array, jax.Array, Any]:
+        return jax.device_put((start.inputs(some.features), some.logits, some.targets))
 
     size = min(batch_size, count)
     minibatches = order[: count // size * size].reshape(-1, size)
-    objective, checked = _objective(loss, weight_decay), jax.device_put(prepared(validation))
+    objective, checked = _objective(loss, weight_decay), prepared(validation)
     params = train(
         objective,
         {f"Dense_{number}": vars(layer) for number, layer in enumerate(start.layers)},

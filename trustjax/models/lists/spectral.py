@@ -9,7 +9,7 @@ import numpy as np
 from trustjax.data.ageing import pair_weights, with_aged_links
 from trustjax.data.dataset import Dataset
 from trustjax.data.splits import Split
-from trustjax.graph.spectral import spectral_factors
+from trustjax.graph.filtering import spectral_matrix
 from trustjax.linalg import SVD, truncated_svd
 from trustjax.models.config import Config
 from trustjax.models.hyperparameters import half_life_setting, setting, tuned
@@ -64,14 +64,14 @@ class Spectral(Config):
         hparams, whole = self.hparams, data if data.whole is None else data.whole
         recency = pair_weights(data, hparams["half_life"])
         weights = relative_counts(data) ** hparams["count_power"] * (1 if recency is None else recency)
-        links = with_aged_links(data, hparams["half_life"]).graph
-        factors = spectral_factors(
+        aged = with_aged_links(data, hparams["half_life"])
+        matrix = spectral_matrix(
             data.matrix(weights / weights.mean()),  # a mean of 1 lets `damping` keep its meaning
-            links.maximum(links.T),
+            aged.graph.maximum(aged.trusters),
             **{name: hparams[name] for name in ("smoothing", "damping", "link_weight")},
+            room=(len(whole), 2 * whole.graph.nnz),
         )
-        room = len(whole) + 2 * whole.graph.nnz + len(data.users)
-        return truncated_svd(factors, hparams["rank"], rounds=self.rounds, seed=run.seed, room=room, mesh=run.mesh)
+        return truncated_svd(matrix, hparams["rank"], rounds=self.rounds, seed=run.seed, mesh=run.mesh)
 
     def _filtered(self, svd: SVD, data: Dataset) -> Vectors:
         values = svd.values / svd.values[0]

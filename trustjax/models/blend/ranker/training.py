@@ -10,7 +10,8 @@ import scipy.sparse as sp
 
 from trustjax.data.dataset import Dataset
 from trustjax.data.splits import Split
-from trustjax.graph.spectral import SpectralFilter, spectral_filter
+from trustjax.graph.filtering import spectral_filter
+from trustjax.graph.spectral import SpectralFilter
 from trustjax.models.blend.networks import Network
 from trustjax.models.blend.ranker.examples import Targets, hold_outs, marked_lists
 from trustjax.models.blend.ranker.features import WALKS
@@ -75,9 +76,9 @@ def learn_filter(data: Dataset, whole: Dataset, settings: Settings, run: Run) ->
     """The filter of a part of `whole`. All parts get one rank and share compiled code."""
     rank = 2 ** int(np.log2(np.clip(_FILTER_CELLS / sum(whole.shape), 32, 256)))
     rank = min(rank, max(min(whole.shape) // 4, 1))
-    links, room = data.graph.maximum(data.trusters), len(whole) + whole.graph.maximum(whole.trusters).nnz
+    links, room = data.graph.maximum(data.trusters), (len(whole), whole.graph.maximum(whole.trusters).nnz)
     own = data.matrix(interest(data, whole, settings)[0])
-    return spectral_filter(own, links, rank=rank, seed=run.seed, room=room, mesh=run.mesh)[1]
+    return spectral_filter(own, links, rank=rank, seed=run.seed, room=room, mesh=run.mesh)
 
 
 def gather_lessons(data: Dataset, settings: Settings, spectral: SpectralFilter, run: Run) -> Lessons:

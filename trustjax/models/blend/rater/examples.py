@@ -14,7 +14,7 @@ from trustjax.data.ids import UNKNOWN
 from trustjax.data.splits import Split, cut_at
 from trustjax.models.blend.rater.activity import Activity
 from trustjax.models.blend.rater.factors import Factors
-from trustjax.models.blend.rater.features import Describer, Index
+from trustjax.models.blend.rater.features import PAIRS_AT_ONCE, Describer, Index
 from trustjax.models.blend.rater.inference import Inference, State
 from trustjax.models.blend.rater.levels import Levels
 from trustjax.models.blend.rater.recency import Clock
@@ -57,35 +57,39 @@ class Fitter:
 
     def __init__(self, data: Dataset, run: Run, *, rank: int, sweeps: int, folds: int) -> None:
         self.levels, self.timed = Levels.of(data.rated.rating), data.timed and data.rated.timed
-        self._data, self._everyone = data, Activity.of_everyone(data, self.levels)
-        self._inference, self._sweeps = Inference(self._everyone, rank, run), sweeps
+        self._data, self._sweeps = data, sweeps
+        self._inference = Inference(Activity.of_everyone(data, self.levels), rank, run)
         self._groups = _cut_offs(data, folds) if self.timed else _random_folds(data, folds, run.seed)
         self._first_start = self._start(self._groups[0])
+
+    @functools.cached_property
+    def describer(self) -> Describer:
+        """The fit to all the data. It is made after the splits', so that the two are never in memory together."""
         # The whole data is fitted much as a split is, since the network learns to correct such fits. On validation,
         # a fit from scratch lost 0.0006 on Ciao, and as few sweeps as a split's lost 0.001 on FilmTrust.
-        self.describer = self._describer(self._everyone, self._refine(self._everyone, self._first_start, sweeps // 2))
+        everyone = Activity.of_everyone(self._data, self.levels)
+        return self._describer(everyone, self._refine(everyone, self._first_start, self._sweeps // 2))
 
     def examples(self, run: Run, *, few: bool = False) -> Examples:
         """The examples of all splits, or if `few` will do, of one."""
         groups = [self._groups[0]._replace(splits=self._groups[0].splits[:1])] if few else self._groups
         parts = [run.remember(functools.partial(self._of_group, group)) for group in groups]
         # A checkpoint keeps only the arrays, so the features' names come from describing nothing.
-        names = jax.tree.structure(self.examples_of(self._data.select(np.zeros(len(self._data), bool))))
+        nothing = self._data.select(np.zeros(len(self._data), bool))
+        index = self.describer.index(Activity.of_everyone(nothing, self.levels))
+        names = jax.tree.structure(_described(self.describer, index, nothing.user, nothing.item, nothing.rating))
         return concatenate([jax.tree.unflatten(names, arrays) for arrays in parts])
 
     def examples_of(self, ratings: Dataset) -> Examples:
         """Ratings from outside the data, as the fit to all of it sees them."""
-        return _described(self.describer, self._index, *ratings.rows_in(self._data), ratings.rating)
-
-    @functools.cached_property
-    def _index(self) -> Index:
-        return self.describer.index(self._everyone)
+        index = self.describer.index(Activity.of_everyone(self._data, self.levels))
+        return _described(self.describer, index, *ratings.rows_in(self._data), ratings.rating)
 
     def _start(self, group: Group) -> State:
-        return self._inference.fit(Activity.of_everyone(group.common(), self.levels), self._sweeps)[1]
+        return self._inference.sweep(Activity.of_everyone(group.common(), self.levels), self._sweeps)[0]
 
     def _refine(self, activity: Activity, start: State, sweeps: int) -> Factors:
-        return self._inference.fit(activity, max(sweeps, _FEWEST_SWEEPS), start)[0]
+        return self._inference.fit(activity, max(sweeps, _FEWEST_SWEEPS), start)
 
     def _describer(self, activity: Activity, factors: Factors) -> Describer:
         clock = Clock.of(activity.time) if self.timed and activity.time is not None else None
@@ -118,7 +122,9 @@ def _described(
 ) -> Examples:
     """Examples of some ratings."""
     shares = describer.summariser.levels.totals(ratings, np.arange(len(ratings)), len(ratings)).astype(np.float32)
-    return Examples(*describer.describe(index, users, items), Targets(shares, users, items, np.zeros(len(users), bool)))
+    targets = Targets(shares, users, items, np.zeros(len(users), bool))
+    parts = (slice(start, start + PAIRS_AT_ONCE) for start in range(0, len(users) or 1, PAIRS_AT_ONCE))
+    return Examples(*concatenate([describer.describe(index, users[part], items[part]) for part in parts]), targets)
 
 
 def _as_if_cold(describer: Describer, index: Index, train: Dataset, examples: Examples, share: float) -> Examples:

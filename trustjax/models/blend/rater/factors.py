@@ -5,6 +5,7 @@ graph and on what linked users' own ratings say. That is how a user without rati
 """
 
 import dataclasses
+import functools
 from typing import Annotated, TypeVar
 
 import numpy as np
@@ -52,7 +53,7 @@ class Prior:
 
     def mean(self, features: Features) -> np.ndarray:
         """Each row's prior mean."""
-        return np.sum([features[name] @ weights for name, weights in self.regression.items()], axis=0)
+        return functools.reduce(np.add, (features[name] @ weights for name, weights in self.regression.items()))
 
 
 def prior_features(counts: np.ndarray, embedding: np.ndarray) -> dict[str, np.ndarray]:
@@ -62,7 +63,7 @@ def prior_features(counts: np.ndarray, embedding: np.ndarray) -> dict[str, np.nd
 
 
 def user_features(activity: Activity, embedding: np.ndarray, graph_embedding: np.ndarray) -> dict[str, np.ndarray]:
-    """What a user's prior reads, besides a `neighbours_mean` for each graph."""
+    """What a user's prior reads, besides `neighbours_means`."""
     of_links = {"log_links": np.log1p(entry_counts(activity.ties))[:, None], "graph_embedding": graph_embedding}
     return prior_features(entry_counts(activity.ratings), embedding) | of_links
 
@@ -70,6 +71,11 @@ def user_features(activity: Activity, embedding: np.ndarray, graph_embedding: np
 def neighbours_mean(own_means: Array, certainties: Array) -> Array:
     """What linked users' own ratings say, averaged by certainty, from those two sums over them."""
     return own_means / (certainties + 1)
+
+
+def neighbours_means(activity: Activity, own_mean: np.ndarray, certainty: np.ndarray) -> dict[str, np.ndarray]:
+    """A `neighbours_mean` for each graph, from those two tables of all users."""
+    return {name: neighbours_mean(graph @ own_mean, graph @ certainty) for name, graph in activity.graphs.items()}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,8 +123,7 @@ class Factors:
         """The users of `activity`, given the items and the users to whom they are linked."""
         embedding, graph_embedding = self.bases.embed_users(activity)
         features = user_features(activity, embedding, graph_embedding)
-        for name, graph in activity.graphs.items():
-            features[name] = neighbours_mean(graph @ self.users.own_mean, graph @ self.users.certainty)
+        features |= neighbours_means(activity, self.users.own_mean, self.users.certainty)
         solved = self._solve(activity.ratings, self.items, self.user_prior, features)
         return Users(*solved[:5], embedding, graph_embedding)
 

@@ -14,6 +14,8 @@ from trustjax.models.blend.rater.factors import Factors, Users
 from trustjax.models.blend.rater.similarity import similarity_sums
 from trustjax.models.blend.rater.summaries import Columns, Summaries, Summariser
 
+PAIRS_AT_ONCE = 1 << 13  # whose features stay in a CPU's cache
+
 
 class Index(NamedTuple):
     """What is looked up about the users who are asked about, a row each, and about everyone's ratings.

@@ -4,7 +4,6 @@ A sweep updates all users and then all items. It also estimates the priors' regr
 the noise levels, so there is nothing to tune.
 """
 
-import dataclasses
 import functools
 import math
 from typing import Any, NamedTuple
@@ -16,10 +15,10 @@ import scipy.sparse as sp
 
 from trustjax import devices
 from trustjax.compiling import jit
-from trustjax.data.arrays import pair_keys, row_numbers
+from trustjax.data.arrays import grown
 from trustjax.models.blend.networks import Features
 from trustjax.models.blend.rater import gaussians
-from trustjax.models.blend.rater.activity import BLOCK, Activity, in_blocks, whole_blocks
+from trustjax.models.blend.rater.activity import BLOCK, Activity, entry_counts, in_blocks, whole_blocks
 from trustjax.models.blend.rater.embeddings import embed_items
 from trustjax.models.blend.rater.factors import (
     Factors,
@@ -27,12 +26,13 @@ from trustjax.models.blend.rater.factors import (
     Prior,
     Users,
     neighbours_mean,
+    neighbours_means,
     prior_features,
     user_features,
 )
 from trustjax.models.blend.rater.gaussians import Array, Backend, Gaussians, Sums
 from trustjax.models.blend.rater.spectra import find_bases, leading_directions
-from trustjax.sparse import HIGHEST, SparseMatrix, matmul, row_sums, take
+from trustjax.sparse import HIGHEST, FixedMatrix
 from trustjax.training.run import Run
 
 # These were chosen on validation ratings of FilmTrust and Epinions.
@@ -74,105 +74,118 @@ class Hardware(NamedTuple):
 class Inference:
     """Fits factors to some activity, or to parts of it.
 
-    The parts share its bases, which know nothing of the ratings' values, and its layout, and so its compiled code.
+    The parts share its bases, which know nothing of the ratings' values. They are padded to its size, so they share
+    compiled code too. Only users with ratings are swept, since nobody learns from the others.
     """
 
     def __init__(self, whole: Activity, rank: int, run: Run) -> None:
         self._rank, self._run, self._bases = rank, run, find_bases(whole, run)
-        self._ratings, self._room = _Layout(whole.ratings, run.mesh), whole.taken.nnz
-        self._graphs = {name: _Layout(graph, run.mesh) for name, graph in sorted(whole.graphs.items()) if graph.nnz}
+        self._raters, self._room = np.flatnonzero(entry_counts(whole.ratings)), whole.taken.nnz
+        self._graphs = {
+            name: self._among_raters(graph).nnz for name, graph in sorted(whole.graphs.items()) if graph.nnz
+        }
 
-    def fit(self, activity: Activity, sweeps: int, start: State | None = None) -> tuple[Factors, State]:
-        """The factors of `activity`, and the state from which a fit to more activity can `start`."""
-        (users, items), rank = activity.ratings.shape, self._rank
+    def sweep(self, activity: Activity, count: int, start: State | None = None) -> tuple[State, Features, Features]:
+        """The state after some sweeps, from which a fit to more activity can `start`, and what the priors read."""
         embedding, graph_embedding = self._bases.embed_users(activity)
-        item_embedding = embed_items(activity, embedding)
         of_users = user_features(activity, embedding, graph_embedding)
-        of_items = prior_features(np.bincount(activity.ratings.indices, minlength=items), item_embedding)
-        widths = _widths(of_users) | dict.fromkeys(self._graphs, rank + 1), _widths(of_items)
-        wait = _SWEEPS_WITHOUT_PRIORS if start is None else 0
+        item_counts = np.bincount(activity.ratings.indices, minlength=activity.ratings.shape[1])
+        of_items = prior_features(item_counts, embed_items(activity, embedding))
+        widths, wait = self._widths(of_users, of_items), _SWEEPS_WITHOUT_PRIORS if start is None else 0
         if start is None:
-            first_items = _with_directions(_blank(items, widths[1], rank), activity, self._room, self._run)
-            start = State(_blank(users, widths[0], rank), first_items, np.float32(1.5))
-        ratings, mesh = self._ratings.holding(activity.ratings), self._run.mesh
+            items = _with_directions(_blank(len(item_counts), widths[1], self._rank), activity, self._room, self._run)
+            start = State(_blank(len(self._raters), widths[0], self._rank), items, np.float32(1.5))
+        ratings = FixedMatrix.from_scipy(in_blocks(activity.ratings[self._raters]), room=self._room)
+        graphs = [
+            FixedMatrix.from_scipy(self._among_raters(activity.graphs[name]), room=room, symmetric=name == "neighbours")
+            for name, room in self._graphs.items()
+        ]
         state = _sweep(
-            Hardware(mesh, mesh is None and devices.is_on_cpu(ratings)),
+            Hardware(self._run.mesh, self._run.mesh is None and devices.is_on_cpu(ratings)),
             start,
             ratings,
-            [layout.holding(activity.graphs[name]) for name, layout in self._graphs.items()],
-            [_stacked(of_users), _stacked(of_items)],
+            graphs,
+            [_stacked(of_users, self._raters), _stacked(of_items, slice(None))],
             [np.repeat(np.array([_RIDGES[name] for name in each], np.float32), [*each.values()]) for each in widths],
             wait,
-            sweeps,
+            count,
         )
-        fitted = jax.device_get(state)
-        p = Gaussians(*(table[:users] for table in fitted.users.rows))
-        q = Gaussians(*(table[:items] for table in fitted.items.rows))
-        factors = Factors(
-            Users(p.mean, p.covariance, p.noise, p.own_mean, p.certainty, embedding, graph_embedding),
-            Items(q.mean, q.covariance, q.noise, item_embedding),
+        return state, of_users, of_items
+
+    def fit(self, activity: Activity, sweeps: int, start: State) -> Factors:
+        """The factors of `activity`."""
+        state, of_users, of_items = self.sweep(activity, sweeps, start)
+        users, items, precision = jax.device_get(state)
+        user_prior, item_prior = map(_named_prior, (users, items), self._widths(of_users, of_items))
+        q = Gaussians(*(table[: len(of_items["embedding"])] for table in items.rows))
+        return Factors(
+            self._everyone(activity, users.rows, user_prior, of_users),
+            Items(q.mean, q.covariance, q.noise, of_items["embedding"]),
             self._bases,
-            _named_prior(fitted.users, widths[0]),
-            _named_prior(fitted.items, widths[1]),
-            float(fitted.precision),
+            user_prior,
+            item_prior,
+            float(precision),
             _PSEUDO_RATINGS,
         )
-        return factors, state
 
+    def _everyone(self, activity: Activity, raters: Gaussians, prior: Prior, features: Features) -> Users:
+        """A user without ratings has their prior."""
 
-class _Layout:
-    """A matrix on the device, padded to whole blocks of rows and columns."""
+        def table(of_raters: np.ndarray, of_others: np.ndarray | float) -> np.ndarray:
+            rows = np.full((activity.ratings.shape[0], *of_raters.shape[1:]), of_others, np.float32)
+            rows[self._raters] = of_raters[: len(self._raters)]
+            return rows
 
-    def __init__(self, matrix: sp.csr_array, mesh: Any) -> None:
-        self._keys = np.append(_keys(matrix), np.iinfo(np.int64).max)
-        self._matrix = devices.replicate(SparseMatrix.from_scipy(in_blocks(matrix)), mesh)
+        own_mean, certainty = table(raters.own_mean, 0), table(raters.certainty, 0)
+        mean = table(raters.mean, prior.mean({**features, **neighbours_means(activity, own_mean, certainty)}))
+        covariance = table(raters.covariance, np.diag(prior.variance)[np.tril_indices(len(prior.variance))])
+        places = features["embedding"], features["graph_embedding"]
+        return Users(mean, covariance, table(raters.noise, 1), own_mean, certainty, *places)
 
-    def holding(self, part: sp.csr_array) -> SparseMatrix:
-        """The entries of `part`, less any that the whole matrix lacks because they were later withdrawn."""
-        keys = _keys(part)
-        at = np.searchsorted(self._keys, keys)
-        found = self._keys[at] == keys
-        values, mask = np.zeros(self._matrix.mask.shape, np.float32), np.zeros(self._matrix.mask.shape, bool)
-        values[at[found]], mask[at[found]] = part.data[found], True
-        return dataclasses.replace(self._matrix, values=values, mask=mask)
+    def _among_raters(self, graph: sp.csr_array) -> sp.csr_array:
+        return in_blocks(graph[self._raters][:, self._raters])
+
+    def _widths(self, of_users: Features, of_items: Features) -> tuple[dict[str, int], dict[str, int]]:
+        users, items = ({name: table.shape[1] for name, table in each.items()} for each in (of_users, of_items))
+        return users | dict.fromkeys(self._graphs, self._rank + 1), items
 
 
 @functools.partial(jit, static_argnums=0)
 def _sweep(
     hardware: Hardware,
     state: State,
-    ratings: SparseMatrix,
-    graphs: list[SparseMatrix],
+    ratings: FixedMatrix,
+    graphs: list[FixedMatrix],
     features: Array,
     ridges: Array,
     wait: int,
     count: int,
 ) -> State:
-    mesh, counts = hardware.mesh, [row_sums(each.with_values(1.0)) for each in (ratings, ratings.T)]
+    mesh = hardware.mesh
 
     def one_sweep(number: Array, state: State) -> State:
         users, items, precision = state
         # The last sweep leaves the priors alone, so that they are the ones that the rows were solved with.
         learn = (number >= wait) & (number < count - 1)
         said = jnp.hstack([users.rows.own_mean, users.rows.certainty])
-        heard = (devices.by_columns(matmul, graph, said, mesh) for graph in graphs)
+        heard = (devices.by_columns(FixedMatrix.matmat, graph, said, mesh) for graph in graphs)
         of_users = jnp.hstack([features[0], *(neighbours_mean(*jnp.split(each, 2, axis=1)) for each in heard)])
         both = precision, learn, hardware
-        users = _step(users, _sums(ratings, counts[0], items.rows, mesh), of_users, ridges[0], *both)
-        items = _step(items, _sums(ratings.T, counts[1], users.rows, mesh), features[1], ridges[1], *both)
+        users = _step(users, _sums(ratings, items.rows, mesh), of_users, ridges[0], *both)
+        items = _step(items, _sums(ratings.T, users.rows, mesh), features[1], ridges[1], *both)
         error = jnp.sum(items.rows.noise * items.rows.error)
-        return State(users, items, (counts[1].sum() + _PSEUDO_RATINGS) / (error + _PSEUDO_RATINGS))
+        return State(users, items, (ratings.row_counts.sum() + _PSEUDO_RATINGS) / (error + _PSEUDO_RATINGS))
 
     return devices.gathered(jax.lax.fori_loop(0, count, one_sweep, state), mesh)
 
 
-def _sums(ratings: SparseMatrix, counts: Array, other: Gaussians, mesh: Any) -> Sums:
+def _sums(ratings: FixedMatrix, other: Gaussians, mesh: Any) -> Sums:
     table = other.noise[:, None] * gaussians.second_moments(jnp, other.mean, other.covariance)
     return Sums(
-        devices.by_columns(matmul, ratings.with_values(1.0), table, mesh),
-        devices.by_columns(matmul, ratings, table[:, -other.mean.shape[1] - 1 :], mesh),
-        row_sums(ratings.with_values(ratings.values**2 * take(other.noise, ratings.columns))),
-        counts,
+        devices.by_columns(FixedMatrix.matmat, ratings.map(jnp.ones_like), table, mesh),
+        devices.by_columns(FixedMatrix.matmat, ratings, table[:, -other.mean.shape[1] - 1 :], mesh),
+        ratings.map(jnp.square).matmat(other.noise[:, None])[:, 0],
+        ratings.row_counts.astype(table.dtype),
     )
 
 
@@ -230,17 +243,9 @@ def _with_directions(items: Side, activity: Activity, room: int, run: Run) -> Si
     return items._replace(rows=items.rows._replace(mean=mean))
 
 
-def _keys(matrix: sp.csr_array) -> np.ndarray:
-    return pair_keys(row_numbers(matrix), matrix.indices)
-
-
-def _widths(features: Features) -> dict[str, int]:
-    return {name: table.shape[1] for name, table in features.items()}
-
-
-def _stacked(features: Features) -> np.ndarray:
-    table = np.hstack([*features.values()])
-    return np.pad(table, ((0, whole_blocks(len(table)) - len(table)), (0, 0)))
+def _stacked(features: Features, rows: np.ndarray | slice) -> np.ndarray:
+    table = np.hstack([each[rows] for each in features.values()])
+    return grown(table, whole_blocks(len(table)))
 
 
 def _named_prior(side: Side, widths: dict[str, int]) -> Prior:

@@ -10,12 +10,10 @@ from trustjax.data.dataset import Dataset, Profiles
 from trustjax.graph.rows import in_chunks
 from trustjax.models.blend.networks import Network
 from trustjax.models.blend.rater.activity import Activity
-from trustjax.models.blend.rater.features import Describer, Index
+from trustjax.models.blend.rater.features import PAIRS_AT_ONCE, Describer, Index
 from trustjax.models.blend.rater.levels import Levels
 from trustjax.models.blend.rater.recency import Clock
 from trustjax.models.scorer import Distribution, Prediction, derived
-
-_PAIRS_AT_ONCE = 1 << 13
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +72,7 @@ class IndexedRater(NamedTuple):
             features, logits = self.rater.describer.describe(self.rows, users[start:stop], items[start:stop])
             return scipy.special.softmax((logits + self.rater.network(features)).astype(np.float64), axis=1)
 
-        return Distribution(self.rater.levels.values, np.concatenate(in_chunks(block, len(users), _PAIRS_AT_ONCE)))
+        return Distribution(self.rater.levels.values, np.concatenate(in_chunks(block, len(users), PAIRS_AT_ONCE)))
 
     def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> Prediction:
         """The mean of each pair's distribution."""

@@ -4,9 +4,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.arrays import row_numbers, with_values
-from trustjax.linalg import degree_scales, truncated_svd
+from trustjax.linalg import truncated_svd
 from trustjax.models.blend.rater.activity import Activity, in_blocks
 from trustjax.models.blend.rater.embeddings import Bases
+from trustjax.sparse import FixedMatrix
 from trustjax.training.run import Run
 
 # These were chosen on validation ratings of FilmTrust and Epinions.
@@ -19,7 +20,8 @@ _SHRINKAGE = 3  # a mean starts as if from this many average ratings
 
 def find_bases(everyone: Activity, run: Run) -> Bases:
     """The bases that embed users and items."""
-    return Bases(*(_basis(matrix, matrix.nnz, run) for matrix in (everyone.taken, everyone.ties)))
+    taken, ties = everyone.taken, everyone.ties
+    return Bases(_basis(taken, taken.nnz, run), _basis(ties, ties.nnz, run, symmetric=True))
 
 
 def leading_directions(activity: Activity, count: int, room: int, run: Run) -> np.ndarray:
@@ -32,16 +34,19 @@ def leading_directions(activity: Activity, count: int, room: int, run: Run) -> n
     return directions / (np.sqrt(shares @ directions**2) + 1e-9)
 
 
-def _basis(matrix: sp.csr_array, room: int, run: Run) -> np.ndarray:
+def _basis(matrix: sp.csr_array, room: int, run: Run, *, symmetric: bool = False) -> np.ndarray:
     """Leading right singular vectors after scaling by degree. Similar shapes and `room` share compiled code."""
     if not matrix.nnz:
         return np.zeros((matrix.shape[1], 0), np.float32)
-    pattern = with_values(matrix, 1)
-    right, left = (
-        degree_scales(pattern, _DAMPING * matrix.nnz / np.count_nonzero(pattern.sum(axis=axis)), axis)
-        for axis in (0, 1)
+    left, right = _scales(np.diff(matrix.indptr)), _scales(np.bincount(matrix.indices, minlength=matrix.shape[1]))
+    scaled = FixedMatrix.from_scipy(
+        in_blocks(with_values(matrix, matrix.data * left[row_numbers(matrix)] * right[matrix.indices])),
+        room=max(room, min(1 << max(room, 4096).bit_length(), _MOST_ROUNDED)),
+        symmetric=symmetric,
     )
-    scaled = with_values(matrix, matrix.data * left[row_numbers(matrix)] * right[matrix.indices])
-    room = max(room, min(1 << max(room, 4096).bit_length(), _MOST_ROUNDED))
-    svd = truncated_svd([in_blocks(scaled)], _WIDTH + _SPARE, seed=run.seed, room=room, mesh=run.mesh)
-    return right[:, None] * svd.right[: len(right), :_WIDTH]
+    vectors = truncated_svd(scaled, _WIDTH + _SPARE, seed=run.seed, mesh=run.mesh).right
+    return right[:, None] * vectors[: len(right), :_WIDTH]
+
+
+def _scales(degrees: np.ndarray) -> np.ndarray:
+    return (degrees + _DAMPING * degrees.sum() / np.count_nonzero(degrees)).astype(np.float32) ** -0.5

@@ -25,7 +25,7 @@ def learn_rater(
     data: Dataset, run: Run, *, rank: int, sweeps: int | None, folds: int, epochs: int
 ) -> tuple[Rater, dict[str, float]]:
     """The rating model, and its RMSE on `run.validation` or else on examples that its network did not learn from."""
-    with run.phase("factors"), one_blas_thread():
+    with run.phase("first factors"), one_blas_thread():
         fitter = Fitter(data, run, rank=rank, sweeps=sweeps or default_sweeps(data), folds=folds)
     with run.phase("describing each rating from the others"), one_blas_thread():
         examples = fitter.examples(run, few=not epochs)

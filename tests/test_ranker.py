@@ -5,6 +5,7 @@ import dataclasses
 import json
 import tracemalloc
 
+import jax
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -15,10 +16,11 @@ import trustjax
 from trustjax.data.arrays import rows_or_empty
 from trustjax.data.events import Events, Links
 from trustjax.data.ids import TEXT, UNKNOWN, Ids
+from trustjax.models import device_lists
 from trustjax.models.blend.networks import Layer, Network
-from trustjax.models.blend.ranker import examples, steps, training
+from trustjax.models.blend.ranker import accelerated, examples, lists, steps, training
 from trustjax.models.blend.ranker.candidates import find_candidates
-from trustjax.models.blend.ranker.features import describe
+from trustjax.models.blend.ranker.features import describe, of_vectors
 from trustjax.models.blend.ranker.index import Index
 from trustjax.models.blend.ranker.lists import LEAST_OF_CANDIDATES
 from trustjax.models.blend.ranker.queries import make_queries
@@ -70,7 +72,7 @@ def first_score(split):
 def graph_and_frontier():
     graph, start, rng = random_graph(0, 60), random_graph(1, 60)[:7], np.random.default_rng(0)
     edges = steps.Edges.of(graph, np.stack([np.ones_like(graph.data), graph.data], axis=1))
-    frontier = steps.Frontier.of(start, start.data, -start.data, kinds=[0, 1])
+    frontier = steps.Frontier.of(start, start.data, -start.data, kinds=[1])
     return edges, frontier, np.array([(start @ (graph > 0)).toarray(), -(start @ graph).toarray()]), rng
 
 
@@ -301,6 +303,21 @@ def test_added_users_score_as_if_retrained(model, split):
     theirs = trustjax.load_test([row for row in triples(split.test) if row[0] in late])
     before, after, retrained = (ndcg(each, trustjax.Split(each.data, theirs)).mean() for each in (early, added, model))
     assert after - before > 0.7 * (retrained - before) > 0.03
+
+
+def test_lists_from_devices_equal_those_from_numpy(model, monkeypatch):
+    expected, traced = model.recommend(top=20), []
+    monkeypatch.setattr(lists, "_WORTH_A_DEVICE", 0)
+    monkeypatch.setattr(lists, "OnHost", None)
+    monkeypatch.setattr(accelerated.OnDevices, "users_at_once", 128)
+    monkeypatch.setattr(
+        accelerated, "of_vectors", lambda *arrays: traced.append(arrays[-1].shape) or of_vectors(*arrays)
+    )
+    monkeypatch.setattr(device_lists, "accelerators", lambda: jax.devices()[:1] * 2)
+    found = model.recommend(top=20)
+    assert set(traced) == {(128, 128)}
+    assert np.mean(np.array(found["item"]) == np.array(expected["item"])) > 0.995  # rounding can tip a near tie
+    assert np.quantile(np.abs(np.array(found["score"]) / np.array(expected["score"]) - 1), 0.99) < 1e-4
 
 
 def test_a_profile_beside_the_data_gives_the_list_of_the_data(model):

@@ -34,7 +34,7 @@ def best_columns(
     size = min(max(_BLOCK_CELLS // right.shape[1], 1), -(-len(left) // len(devices)))
     starts, parts = range(0, len(left), size), []
     barred = [excluded[start : start + size] for start in starts]
-    room = max(each.nnz for each in barred)  # so that all blocks share compiled code
+    room = 1 << max(size, *(each.nnz for each in barred)).bit_length()  # so that blocks and calls share compiled code
     for start, own, table in zip(starts, barred, itertools.cycle(jax.device_put(right, each) for each in devices)):
         pairs = np.pad([row_numbers(own), own.indices], ((0, 0), (0, room - own.nnz)), constant_values=size)
         parts.append(_best(count, grown(left[start : start + size], size), table, pairs))

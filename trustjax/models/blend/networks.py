@@ -1,16 +1,18 @@
-"""The network of the rater and the ranker, applied in NumPy so that serving needs no compiling."""
+"""The network of the rater and the ranker, which runs on NumPy arrays too, so that serving needs no compiling."""
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
 from trustjax.errors import InputError
 
+Array = Any  # a JAX or NumPy array, or a tracer
 # Arrays by name, which broadcast against each other.
-Features = Mapping[str, np.ndarray]
+Features = Mapping[str, Array]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,27 +47,38 @@ class Network:
         if not len(self.names) == len(self.centre) == np.count_nonzero(self.spread > 0):
             raise ValueError("each of the network's features needs a centre and a positive spread")
 
-    def inputs(self, features: Features) -> np.ndarray:
-        """[..., names] standardised features."""
-        if unknown := [name for name in self.names if name not in features]:
-            raise InputError(f"the model file is damaged: its network reads an unknown feature, {unknown[0]!r}")
-        shape = np.broadcast_shapes(*{values.shape for values in features.values()})
-        inputs = np.empty((len(self.names), *shape), np.float32)
-        for row, name in zip(inputs, self.names, strict=True):
-            row[...] = features[name]
-        inputs = np.moveaxis(inputs, 0, -1)
-        inputs -= self.centre
-        inputs /= self.spread
-        return np.clip(inputs, -self.limit, self.limit, out=inputs)
-
     def __call__(self, features: Features) -> np.ndarray:
         """[..., outputs] corrections to the logits."""
         inputs = self.inputs(features)
-        values = inputs.reshape(int(np.prod(inputs.shape[:-1])), len(self.names))
+        outputs = self.apply(inputs.reshape(math.prod(inputs.shape[:-1]), len(self.names)))
+        return outputs.reshape(*inputs.shape[:-1], outputs.shape[1])
+
+    def inputs(self, features: Features) -> np.ndarray:
+        """[..., names] standardised features."""
+        shape = np.broadcast_shapes(*{values.shape for values in features.values()})
+        raw = np.empty((len(self.names), *shape), np.float32)
+        for row, values in zip(raw, self.read(features), strict=True):
+            row[...] = values
+        return self.standardised(np.moveaxis(raw, 0, -1))
+
+    def read(self, features: Features) -> list[Array]:
+        """The features in the order of `names`."""
+        if unknown := [name for name in self.names if name not in features]:
+            raise InputError(f"the model file is damaged: its network reads an unknown feature, {unknown[0]!r}")
+        return [features[name] for name in self.names]
+
+    def standardised(self, raw: Array) -> Array:
+        """Inputs from [..., names] features. A NumPy array is overwritten."""
+        raw -= self.centre
+        raw /= self.spread
+        return raw.clip(-self.limit, self.limit)
+
+    def apply(self, values: Array) -> Array:
+        """The outputs for some inputs."""
         for number, layer in enumerate(self.layers):
-            values = (np.maximum(values, 0, out=values) if number else values) @ layer.kernel
+            values = (values.clip(0, np.inf) if number else values) @ layer.kernel  # thrice as fast as `maximum`
             values += layer.bias
-        return values.reshape(*inputs.shape[:-1], values.shape[1])
+        return values
 
     @classmethod
     def zero(cls, outputs: int) -> "Network":

@@ -3,6 +3,9 @@
 They depend on the user alone, never on what a request asks for or leaves out.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -14,15 +17,24 @@ from trustjax.models.blend.ranker.steps import ANY, Choice, Frontier, step
 from trustjax.models.ranking import Lists, best_first
 
 
-def find_candidates(index: Index, queries: Queries) -> np.ndarray:
+def search_filter(spectrum: Spectrum, users: np.ndarray, barred: sp.csr_array, count: int) -> tuple[np.ndarray, ...]:
+    """The filter's highest scores for some users' vectors, and their items' places among those that are searched."""
+    scores, rows, places = users @ spectrum.columns, row_numbers(barred), spectrum.places[barred.indices]
+    scores[rows[places != UNKNOWN], places[places != UNKNOWN]] = 0
+    best = np.argpartition(scores, -count, axis=1)[:, -count:]
+    return np.take_along_axis(scores, best, axis=1), best
+
+
+def find_candidates(index: Index, queries: Queries, search: Callable[..., Any] = search_filter) -> np.ndarray:
     """[queries, candidates] distinct items, padded with `UNKNOWN`."""
     settings, barred = index.settings, queries.barred
     width = min(settings.candidates, len(index.chart))
     depth = np.diff(barred.indptr).max()
     chart = np.tile(index.chart_in_use[: settings.from_chart + depth], (barred.shape[0], 1))
     sources = [_first(chart, ~holds(barred, chart), settings.from_chart)]
-    if index.spectrum and queries.vectors is not None:
-        sources.append(_by_filter(index.spectrum, queries.vectors, barred, settings.from_filter))
+    if spectrum := index.spectrum:
+        scores, places = search(spectrum, queries.vectors, barred, min(settings.from_filter, len(spectrum.searched)))
+        sources.append(np.where(scores > 0, spectrum.searched.take(places, mode="clip"), UNKNOWN))
     proposed = np.hstack([*sources, by_first_score(index, queries, width, barred, index.chart_in_use).items])
     return _first(proposed, ~_repeats(proposed), width)
 
@@ -48,14 +60,6 @@ def holds(matrix: sp.csr_array, columns: np.ndarray) -> np.ndarray:
     keys = np.append(np.sort(pair_keys(row_numbers(matrix), matrix.indices)[matrix.data != 0]), np.iinfo(np.int64).max)
     asked = pair_keys(np.arange(len(columns))[:, None], columns)
     return keys[np.searchsorted(keys, asked)] == asked
-
-
-def _by_filter(spectrum: Spectrum, vectors: np.ndarray, barred: sp.csr_array, count: int) -> np.ndarray:
-    scores, count = vectors @ spectrum.columns, min(count, len(spectrum.searched))
-    rows, places = row_numbers(barred), spectrum.places[barred.indices]
-    scores[rows[places != UNKNOWN], places[places != UNKNOWN]] = 0
-    best = np.argpartition(scores, -count, axis=1)[:, -count:]
-    return np.where(np.take_along_axis(scores, best, axis=1) > 0, spectrum.searched[best], UNKNOWN)
 
 
 def _repeats(items: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """All that the ranker derives from the training data, once. Nothing here is saved."""
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,7 +13,7 @@ from trustjax.graph.spectral import SpectralFilter
 from trustjax.models.blend.ranker.settings import Settings
 from trustjax.models.blend.ranker.steps import Edges
 
-# The values on an edge between a user and an item. A link has only the first.
+# The values on an edge between a user and an item. A link has none.
 PLAIN, PREFERENCE, RECENCY = range(3)
 
 _CLOCK_TICKS = 4096  # a sixteenth of the shortest half-life each
@@ -49,7 +50,7 @@ class Index:
 
     def __init__(self, data: Dataset, settings: Settings, spectral: SpectralFilter | None) -> None:
         self.data, self.settings = data, settings
-        self.spectrum = Spectrum(spectral, settings) if spectral else None
+        self.spectrum = Spectrum.of(spectral, settings) if spectral else None
         self._mean_rating = data.rated.rating.mean() if data.has_ratings else 0.0
         times = np.sort(data.time) if settings.half_lives and data.time is not None else np.zeros(0)
         self._ticks = times[:: -1 - len(times) // _CLOCK_TICKS][::-1]
@@ -149,10 +150,11 @@ class Index:
         return {name: values.astype(np.float32) for name, values in features.items()}, rise
 
 
-class Spectrum:
+class Spectrum(NamedTuple):
     """A spectral filter, ready for scoring.
 
     Attributes:
+        vectors: [items, rank] the items' vectors.
         bands: Names for the runs of leading components, the last of which is all of them.
         masks: [bands, rank], 1 inside the band.
         norms: [items, bands] the lengths of the items' vectors, which are never 0.
@@ -161,15 +163,26 @@ class Spectrum:
             and their weighted vectors as columns.
     """
 
-    def __init__(self, spectral: SpectralFilter, settings: Settings) -> None:
-        self.filter, vectors, rank = spectral, spectral.item, len(spectral.values)
+    filter: SpectralFilter
+    vectors: np.ndarray
+    bands: tuple[str, ...]
+    masks: np.ndarray
+    norms: np.ndarray
+    weights: np.ndarray
+    searched: np.ndarray
+    places: np.ndarray
+    columns: np.ndarray
+
+    @classmethod
+    def of(cls, spectral: SpectralFilter, settings: Settings) -> "Spectrum":
+        vectors, squares, rank = spectral.item, spectral.item**2, len(spectral.values)
         ends = {str(end): end for end in settings.bands if end < rank} | {"all": rank}
-        self.bands = tuple(ends)
-        self.masks = (np.arange(rank) < np.array([*ends.values()])[:, None]).astype(np.float32)
-        self.norms = np.sqrt(vectors**2 @ self.masks.T) + np.float32(1e-6)
+        masks = (np.arange(rank) < np.array([*ends.values()])[:, None]).astype(np.float32)
+        norms = np.sqrt(squares @ masks.T) + np.float32(1e-6)
         # Fading the last components out scores better than cutting them off.
-        self.weights = spectral.values - np.float32(0.9) * spectral.values[-1]
-        self.searched = np.argsort(-(vectors**2 @ self.weights), kind="stable")[: settings.searched].astype(np.int32)
-        self.places = np.full(len(vectors), UNKNOWN, np.int32)
-        self.places[self.searched] = np.arange(len(self.searched))
-        self.columns = np.ascontiguousarray((vectors[self.searched] * self.weights).T)
+        weights = spectral.values - np.float32(0.9) * spectral.values[-1]
+        searched = np.argsort(-(squares @ weights), kind="stable")[: settings.searched].astype(np.int32)
+        places = np.full(len(vectors), UNKNOWN, np.int32)
+        places[searched] = np.arange(len(searched))
+        columns = np.ascontiguousarray((vectors[searched] * weights).T)
+        return cls(spectral, vectors, tuple(ends), masks, norms, weights, searched, places, columns)

@@ -1,6 +1,7 @@
 """The third stage: the network orders the candidates, and the first score orders all other items after them."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,15 +12,16 @@ from trustjax.data.dataset import Profiles
 from trustjax.data.ids import UNKNOWN
 from trustjax.graph.rows import in_chunks
 from trustjax.models.blend.networks import Network
-from trustjax.models.blend.ranker.candidates import by_first_score, find_candidates, holds
+from trustjax.models.blend.ranker.candidates import by_first_score, find_candidates, holds, search_filter
 from trustjax.models.blend.ranker.features import describe
 from trustjax.models.blend.ranker.index import Index
-from trustjax.models.blend.ranker.queries import make_queries
+from trustjax.models.blend.ranker.queries import Queries, make_queries
 from trustjax.models.blend.ranker.steps import ANY
 from trustjax.models.ranking import Lists, best_first, join
 
 USERS_AT_ONCE = 64  # enough to make NumPy's cost per call small
 LEAST_OF_CANDIDATES = 1e-9  # candidates score above this, and all other items below
+_WORTH_A_DEVICE = 1 << 16  # users; with fewer, NumPy is done in seconds, about when JAX would have compiled
 
 
 def make_lists(
@@ -39,12 +41,12 @@ def make_lists(
         chart, allowed = items[np.argsort(-index.prior[items])], np.zeros(len(chart), bool)
         allowed[items] = True
     order = np.argsort(np.diff(excluded.indptr), kind="stable")  # histories of like length need little padding
+    dense = _dense_work(index, network, len(users))
 
     def block(start: int, stop: int) -> Lists:
         queries = make_queries(index, profiles_of(users[order[start:stop]]))
-        candidates, left_out = find_candidates(index, queries), rows_or_empty(excluded, order[start:stop])
-        features, logits = describe(index, queries, candidates)
-        chances = scipy.special.softmax((logits + network(features)[..., 0]).astype(np.float64), axis=1)
+        candidates, left_out = find_candidates(index, queries, dense.search), rows_or_empty(excluded, order[start:stop])
+        chances = scipy.special.softmax(dense.logits(queries, candidates).astype(np.float64), axis=1)
         wanted = (candidates != UNKNOWN) & ~holds(left_out, candidates)
         if len(allowed):
             wanted &= allowed[candidates]
@@ -57,4 +59,29 @@ def make_lists(
             candidates, scores = np.hstack([candidates, rest]), np.hstack([scores, np.where(first > 0, below, -np.inf)])
         return best_first(candidates, scores, count)
 
-    return Lists(*(array[np.argsort(order)] for array in join(in_chunks(block, len(users), USERS_AT_ONCE))))
+    return Lists(*(array[np.argsort(order)] for array in join(in_chunks(block, len(users), dense.users_at_once))))
+
+
+class OnHost:
+    """The dense work of a block of lists, in NumPy."""
+
+    users_at_once, search = USERS_AT_ONCE, staticmethod(search_filter)
+
+    def __init__(self, index: Index, network: Network) -> None:
+        self._index, self._network = index, network
+
+    def logits(self, queries: Queries, items: np.ndarray) -> np.ndarray:
+        """The log of each candidate's first score, as the network corrects it."""
+        features, logits = describe(self._index, queries, items)
+        return logits + self._network(features)[..., 0]
+
+
+def _dense_work(index: Index, network: Network, users: int) -> Any:
+    """Many lists go to JAX's accelerators, if it has any."""
+    if users >= _WORTH_A_DEVICE and index.spectrum and network.names:
+        from trustjax.models import device_lists
+        from trustjax.models.blend.ranker.accelerated import OnDevices
+
+        if devices := device_lists.accelerators():
+            return OnDevices(index, index.spectrum, network, devices)
+    return OnHost(index, network)

@@ -65,7 +65,7 @@ def _alike(
         "agreeing": share * preference,
     }
     deciding = share * np.maximum(own.data, 0.25)  # so that someone with only dislikes has neighbours too
-    kinds = [PLAIN, *(PREFERENCE if name == "agreeing" else PLAIN for name in carried)]
+    kinds = [PREFERENCE if name == "agreeing" else PLAIN for name in carried]
     frontier = Frontier.of(own, deciding, *carried.values(), kinds=kinds)
     users, (_, *columns) = step(index.users_of, frontier, others, settings.alike, settings.wide_budget)
     sums, weight = dict(zip(carried, columns, strict=True)), index.user_weight[users].astype(np.float32)

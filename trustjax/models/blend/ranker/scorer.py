@@ -55,7 +55,7 @@ class Ranker:
         own = data.matrix(interest(data, data, self.settings)[0])
         users = index.spectrum.filter.project(np.arange(len(data.users)), own, index.links)
         root = np.sqrt(index.spectrum.weights)
-        return users * root, index.spectrum.filter.item * root
+        return users * root, index.spectrum.vectors * root
 
     def extended(self, trained: Dataset, data: Dataset, changed: np.ndarray) -> "Ranker":
         return dataclasses.replace(self, filter=self.filter and self.filter.padded(*data.shape))

@@ -28,7 +28,7 @@ def similar_items(index: Index, items: np.ndarray, count: int) -> Lists:
         )
         scores = np.minimum(shared * index.item_weight[found] * index.item_weight[some, None], 1)
         if spectrum:
-            vectors = spectrum.filter.item
+            vectors = spectrum.vectors
             dots = vectors.take(found, axis=0) @ (vectors[some, None] * spectrum.masks).mT
             cosines = dots / (spectrum.norms[found] * spectrum.norms[some, None])
             scores *= ((1 + cosines.mean(axis=2)) / 2) ** 4

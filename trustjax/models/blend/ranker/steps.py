@@ -30,15 +30,15 @@ class Edges(NamedTuple):
 
     @classmethod
     def of(cls, matrix: sp.csr_array, values: np.ndarray | None = None) -> "Edges":
-        """A matrix's entries, by default each with the one value 1."""
-        values = np.ones((matrix.nnz, 1), np.float32) if values is None else values
+        """A matrix's entries, by default without values."""
+        values = np.zeros((matrix.nnz, 0), np.float32) if values is None else values
         return cls(indices(matrix.indptr), indices(matrix.indices), values)
 
 
 class Frontier(NamedTuple):
     """Where each query stands: `nodes[starts[q] : starts[q + 1]]`, less any `UNKNOWN`, with a row of `weights` each.
 
-    On crossing an edge, weight w is multiplied by that edge's value `kinds[w]`.
+    The first weight crosses an edge as it is. Each further one is multiplied by the edge's value in column `kinds[w]`.
     """
 
     starts: np.ndarray
@@ -47,7 +47,7 @@ class Frontier(NamedTuple):
     kinds: np.ndarray
 
     @classmethod
-    def of(cls, nodes: sp.csr_array | np.ndarray, *weights: np.ndarray, kinds: Sequence[int] = (0,)) -> "Frontier":
+    def of(cls, nodes: sp.csr_array | np.ndarray, *weights: np.ndarray, kinds: Sequence[int] = ()) -> "Frontier":
         """From a matrix's entries or a [queries, width] table, and an array for each weight."""
         if isinstance(nodes, np.ndarray):
             starts, nodes = np.arange(len(nodes) + 1) * nodes.shape[1], nodes.ravel()
@@ -90,14 +90,14 @@ class Choice(NamedTuple):
 def step(graph: Edges, frontier: Frontier, choice: Choice, keep: int, budget: int) -> tuple[np.ndarray, np.ndarray]:
     """Each query's best nodes, as [queries, keep] in no order and padded, and their [weights, queries, keep] sums."""
     nodes = np.full((len(frontier.starts) - 1, keep), UNKNOWN, np.int32)
-    sums = np.zeros((len(frontier.kinds), *nodes.shape), np.float32)
+    sums = np.zeros((frontier.weights.shape[1], *nodes.shape), np.float32)
     _step(graph, frontier, choice, budget, nodes, sums)
     return nodes, sums
 
 
 def sums_at(graph: Edges, frontier: Frontier, targets: np.ndarray, budget: int) -> np.ndarray:
     """[weights, queries, width] sums at `targets`, which has a row of distinct nodes for each query."""
-    sums = np.zeros((len(frontier.kinds), *targets.shape), np.float32)
+    sums = np.zeros((frontier.weights.shape[1], *targets.shape), np.float32)
     _sums_at(graph, frontier, indices(targets), budget, sums)
     return sums
 
@@ -111,16 +111,18 @@ def _step(graph: Edges, frontier: Frontier, choice: Choice, budget: int, chosen:
         barred = choice.barred.ends[choice.barred.starts[query] : choice.barred.starts[query + 1]]
         longest, edges = _longest_row(starts, sources, budget)
         most = min(edges + len(barred) + len(choice.seeds), len(choice.scale))
-        table, nodes, sums = _table(2 * most), np.empty(most + 1, np.int32), np.zeros((most, len(kinds)), np.float32)
+        table, nodes, sums = _table(2 * most), np.empty(most + 1, np.int32), np.zeros((most, len(out)), np.float32)
         first_free = _enter_all(table, nodes, np.uint32(0), barred)
         count = _enter_all(table, nodes, first_free, choice.seeds)
         for at, source in enumerate(sources):
             sampled, stride = _edges(starts, source, longest)
+            first = stride * weights[at, 0]
             for edge in sampled:
                 slot, place = _find(table, nodes, count, ends[edge])
                 table[slot], count = place, np.uint32(count + (place == count))
-                for column in range(len(kinds)):
-                    sums[place, column] += stride * weights[at, column] * values[edge, np.uint32(kinds[column])]
+                sums[place, 0] += first
+                for column in range(1, len(out)):
+                    sums[place, column] += stride * weights[at, column] * values[edge, np.uint32(kinds[column - 1])]
 
         scores = np.zeros(count)
         for place in range(first_free, count):
@@ -129,7 +131,7 @@ def _step(graph: Edges, frontier: Frontier, choice: Choice, budget: int, chosen:
                 scores[place] = sums[place, 0] * choice.scale[node] + (choice.prior[node] if len(choice.prior) else 0)
         for rank, place in enumerate(_highest(scores, chosen.shape[1])):
             chosen[query, rank] = nodes[place]
-            for column in range(len(kinds)):
+            for column in range(len(out)):
                 out[column, query, rank] = sums[place, column]
 
 
@@ -152,8 +154,9 @@ def _sums_at(graph: Edges, frontier: Frontier, targets: np.ndarray, budget: int,
             for edge in sampled:
                 found = _find(table, nodes, width, ends[edge])[1]
                 if found < width:
-                    for column in range(len(kinds)):
-                        sums[column, query, found] += stride * weights[at, column] * values[edge, kinds[column]]
+                    sums[0, query, found] += stride * weights[at, 0]
+                    for column in range(1, len(sums)):
+                        sums[column, query, found] += stride * weights[at, column] * values[edge, kinds[column - 1]]
 
 
 @subroutine

@@ -166,7 +166,7 @@ class Factors:
 
 
 def _moments(side: Users | Items, rows: np.ndarray) -> np.ndarray:
-    return gaussians.second_moments(np, side.mean[rows], side.covariance[rows])
+    return gaussians.second_moments(np, side.mean.take(rows, axis=0), side.covariance.take(rows, axis=0))
 
 
 _Side = TypeVar("_Side", Users, Items)

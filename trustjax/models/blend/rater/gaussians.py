@@ -71,8 +71,8 @@ def packing(size: int) -> np.ndarray:
 
 def second_moments(xp: Any, mean: Array, covariance: Array) -> Array:
     """E[z zᵀ] of each row, packed, for z = (θ, 1)."""
-    left, right = _triangle(mean.shape[1])
-    return xp.concatenate([covariance + mean[:, left] * mean[:, right], mean, xp.ones_like(mean[:, :1])], axis=1)
+    left, right = (mean.take(each, axis=1, mode="clip") for each in _triangle(mean.shape[1]))
+    return xp.concatenate([covariance + left * right, mean, xp.ones_like(mean[:, :1])], axis=1)
 
 
 def update(
@@ -105,7 +105,7 @@ def rating_variance(user_moments: np.ndarray, item_moments: np.ndarray, mean: np
     """The variance of p·q + a + b for pairs, from its `mean` and the `second_moments` of both sides."""
     swapped = [*range(size - 1), size, size - 1]  # the rating is (p, a, 1)·(q, 1, b)
     left, right = _triangle(size + 1)
-    products = user_moments * item_moments[:, packing(size + 1)[np.ix_(swapped, swapped)][left, right]]
+    products = user_moments * item_moments.take(packing(size + 1)[np.ix_(swapped, swapped)][left, right], axis=1)
     return np.maximum(products @ np.where(left == right, 1, 2).astype(np.float32) - mean**2, 0)
 
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from trustjax.losses.batch import Batch, Params, Weights
-from trustjax.sparse import Array, SparseMatrix, matmul, pair_dots, per_row, row_sums, take
+from trustjax.sparse import HIGHEST, Array, SparseMatrix, matmul, pair_dots, row_sums, take
 
 
 class Factors(NamedTuple):
@@ -52,7 +52,8 @@ def _confidence(batch: Batch) -> Array:
 
 def l2(table: Array, weight: Array) -> jax.Array:
     """½ Σ_r weight_r ‖table_r‖², where `weight` is one number or one for each row."""
-    return 0.5 * jnp.sum(per_row(weight, table) * table**2)
+    weight = jnp.broadcast_to(jnp.asarray(weight, jnp.result_type(table)), len(table))
+    return 0.5 * jnp.tensordot(weight, table**2, 1, precision=HIGHEST).sum()  # a CPU is slow to sum narrow rows
 
 
 def penalty(params: Params, batch: Batch, strengths: Params) -> jax.Array:

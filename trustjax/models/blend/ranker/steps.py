@@ -17,6 +17,7 @@ from trustjax.graph.rows import indices, keep_best, kernel, subroutine
 ANY = np.zeros(0, bool)
 _EMPTY = np.zeros(0)
 _FREE = 2**32 - 1  # a slot of a hash table
+_LEVELS = 256
 _FINE_BITS = 49  # of a float64; those above them give eight levels to each doubling
 _LONGEST_ROW = 1024  # edges taken from one node; a longer row is a hub's, and says little about any one neighbour
 
@@ -87,35 +88,71 @@ class Choice(NamedTuple):
         return cls(scale, prior, indices(seeds), Edges.of(barred), allowed)
 
 
+class _Scratch(NamedTuple):
+    """Room for one query at a time. Allocating inside the kernels would take Numba twice as long to compile.
+
+    A slot of the hash `table` holds a place in `nodes`, and in `sums` and `scores`. `bits` is a view of `scores`.
+    """
+
+    table: np.ndarray
+    nodes: np.ndarray
+    sums: np.ndarray
+    scores: np.ndarray
+    bits: np.ndarray
+    places: np.ndarray
+    levels: np.ndarray
+
+
 def step(graph: Edges, frontier: Frontier, choice: Choice, keep: int, budget: int) -> tuple[np.ndarray, np.ndarray]:
     """Each query's best nodes, as [queries, keep] in no order and padded, and their [weights, queries, keep] sums."""
     nodes = np.full((len(frontier.starts) - 1, keep), UNKNOWN, np.int32)
     sums = np.zeros((frontier.weights.shape[1], *nodes.shape), np.float32)
-    _step(graph, frontier, choice, budget, nodes, sums)
+    edges = min(max(budget, len(frontier.nodes)), _LONGEST_ROW * len(frontier.nodes))
+    most = min(edges + len(choice.barred.ends) + len(choice.seeds), len(choice.scale)) + 1
+    table, scores, (met, places) = np.empty(4 * most, np.uint32), np.empty(most), np.empty((2, most), np.int32)
+    totals, levels = np.zeros((most, len(sums)), np.float32), np.empty(_LEVELS, np.int64)
+    _step(
+        graph,
+        frontier,
+        choice,
+        budget,
+        _Scratch(table, met, totals, scores, scores.view(np.int64), places, levels),
+        nodes,
+        sums,
+    )
     return nodes, sums
 
 
 def sums_at(graph: Edges, frontier: Frontier, targets: np.ndarray, budget: int) -> np.ndarray:
     """[weights, queries, width] sums at `targets`, which has a row of distinct nodes for each query."""
-    sums = np.zeros((frontier.weights.shape[1], *targets.shape), np.float32)
-    _sums_at(graph, frontier, indices(targets), budget, sums)
+    sums, width = np.zeros((frontier.weights.shape[1], *targets.shape), np.float32), targets.shape[1] + 1
+    room = np.empty(32 * width, np.uint32)  # most edges miss, which is cheap in a wide table
+    _sums_at(graph, frontier, indices(targets), budget, room, np.empty(width, np.int32), sums)
     return sums
 
 
 @kernel
-def _step(graph: Edges, frontier: Frontier, choice: Choice, budget: int, chosen: np.ndarray, out: np.ndarray) -> None:
+def _step(
+    graph: Edges,
+    frontier: Frontier,
+    choice: Choice,
+    budget: int,
+    scratch: _Scratch,
+    chosen: np.ndarray,
+    out: np.ndarray,
+) -> None:
     (starts, ends, values), kinds = graph, frontier.kinds
+    nodes, sums, scores = scratch.nodes, scratch.sums, scratch.scores
     for query in range(len(chosen)):
         span = slice(frontier.starts[query], frontier.starts[query + 1])
         sources, weights = frontier.nodes[span], frontier.weights[span]
         barred = choice.barred.ends[choice.barred.starts[query] : choice.barred.starts[query + 1]]
         longest, edges = _longest_row(starts, sources, budget)
-        most = min(edges + len(barred) + len(choice.seeds), len(choice.scale))
-        table, nodes, sums = _table(2 * most), np.empty(most + 1, np.int32), np.zeros((most, len(out)), np.float32)
+        table = _table(scratch.table, 2 * min(edges + len(barred) + len(choice.seeds), len(choice.scale)))
         first_free = _enter_all(table, nodes, np.uint32(0), barred)
         count = _enter_all(table, nodes, first_free, choice.seeds)
-        for at, source in enumerate(sources):
-            sampled, stride = _edges(starts, source, longest)
+        for at in range(len(sources)):
+            sampled, stride = _edges(starts, sources[at], longest)
             first = stride * weights[at, 0]
             for edge in sampled:
                 slot, place = _find(table, nodes, count, ends[edge])
@@ -124,33 +161,43 @@ def _step(graph: Edges, frontier: Frontier, choice: Choice, budget: int, chosen:
                 for column in range(1, len(out)):
                     sums[place, column] += stride * weights[at, column] * values[edge, np.uint32(kinds[column - 1])]
 
-        scores = np.zeros(count)
-        for place in range(first_free, count):
-            node = nodes[place]
-            if not len(choice.allowed) or choice.allowed[node]:
+        for place in range(count):
+            node, scores[place] = nodes[place], 0
+            if place >= first_free and (not len(choice.allowed) or choice.allowed[node]):
                 scores[place] = sums[place, 0] * choice.scale[node] + (choice.prior[node] if len(choice.prior) else 0)
-        for rank, place in enumerate(_highest(scores, chosen.shape[1])):
-            chosen[query, rank] = nodes[place]
+        for rank in range(
+            keep_best(scores, scratch.places, _contenders(scratch, count, chosen.shape[1]), chosen.shape[1])
+        ):
+            chosen[query, rank] = nodes[scratch.places[rank]]
             for column in range(len(out)):
-                out[column, query, rank] = sums[place, column]
+                out[column, query, rank] = sums[scratch.places[rank], column]
+        for column in range(len(out)):
+            for place in range(count):
+                sums[place, column] = 0
 
 
 @kernel
-def _sums_at(graph: Edges, frontier: Frontier, targets: np.ndarray, budget: int, sums: np.ndarray) -> None:
-    (starts, ends, values), kinds = graph, frontier.kinds
-    width = np.uint32(targets.shape[1])
-    table, nodes = _table(16 * width), np.empty(width + 1, np.int32)  # most edges miss, which is cheap in a wide table
+def _sums_at(
+    graph: Edges,
+    frontier: Frontier,
+    targets: np.ndarray,
+    budget: int,
+    room: np.ndarray,
+    nodes: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    (starts, ends, values), kinds, width = graph, frontier.kinds, np.uint32(targets.shape[1])
     for query in range(len(targets)):
         span = slice(frontier.starts[query], frontier.starts[query + 1])
         sources, weights = frontier.nodes[span], frontier.weights[span]
         longest, edges = _longest_row(starts, sources, budget)
         if not edges:
             continue
-        table[:] = _FREE
-        for place, node in enumerate(targets[query]):
-            table[_find(table, nodes, np.uint32(place), node)[0]] = place
-        for at, source in enumerate(sources):
-            sampled, stride = _edges(starts, source, longest)
+        table = _table(room, len(room) // 2 - 1)
+        for place in range(width):
+            table[_find(table, nodes, np.uint32(place), targets[query, place])[0]] = place
+        for at in range(len(sources)):
+            sampled, stride = _edges(starts, sources[at], longest)
             for edge in sampled:
                 found = _find(table, nodes, width, ends[edge])[1]
                 if found < width:
@@ -160,27 +207,28 @@ def _sums_at(graph: Edges, frontier: Frontier, targets: np.ndarray, budget: int,
 
 
 @subroutine
-def _highest(scores: np.ndarray, keep: int) -> np.ndarray:
-    """The places of the `keep` highest positive scores.
+def _contenders(scratch: _Scratch, count: int, keep: int) -> int:
+    """Writes to `places` a few more than the `keep` highest of `count` positive scores, and returns how many.
 
-    A positive float's leading bits are a coarse logarithm. Counting by them finds a threshold that few more than
-    `keep` pass, which is several times faster than offering every score to a heap. NumPy's reductions would do for
-    some of these loops, but each takes Numba half a second to compile.
+    A positive float's leading bits are a coarse logarithm. Counting by them finds a threshold, which is several times
+    faster than offering every score to a heap. NumPy's reductions would do for some of these loops, but each takes
+    Numba half a second to compile.
     """
-    bits, counts, top = scores.view(np.int64), np.zeros(256), 0
-    for each in bits:
-        top = max(top, each >> _FINE_BITS)
-    for each in bits:
-        counts[min(top - (each >> _FINE_BITS), 255)] += 1
-    depth, passed = 0, counts[0]
-    while depth < 255 and passed < keep:
+    bits, levels, top = scratch.bits, scratch.levels, 0
+    for place in range(count):
+        top = max(top, bits[place] >> _FINE_BITS)
+    for level in range(_LEVELS):
+        levels[level] = 0
+    for place in range(count):
+        levels[min(top - (bits[place] >> _FINE_BITS), _LEVELS - 1)] += 1
+    depth, passed, found = 0, levels[0], 0
+    while depth < _LEVELS - 1 and passed < keep:
         depth += 1
-        passed += counts[depth]
-    places, found = np.empty(len(scores), np.int32), np.int64(0)
-    for place in range(len(scores)):
-        places[found] = place
-        found += (min(top - (bits[place] >> _FINE_BITS), 255) <= depth) & (scores[place] > 0)
-    return places[: keep_best(scores, places, found, keep)]
+        passed += levels[depth]
+    for place in range(count):
+        scratch.places[found] = place
+        found += (min(top - (bits[place] >> _FINE_BITS), _LEVELS - 1) <= depth) & (bits[place] > 0)
+    return found
 
 
 @subroutine
@@ -209,12 +257,14 @@ def _edges(starts: np.ndarray, source: int, longest: int) -> tuple[range, Any]:
 
 
 @subroutine
-def _table(least: int) -> np.ndarray:
-    """An empty hash table, whose size is a power of two. A slot holds a place in an array of nodes."""
+def _table(room: np.ndarray, least: int) -> np.ndarray:
+    """An empty hash table at the start of `room`, whose size is the next power of two above `least`."""
     size = 2
     while size <= least:
         size *= 2
-    return np.full(size, _FREE, np.uint32)
+    for slot in range(size):
+        room[slot] = _FREE
+    return room[:size]
 
 
 @subroutine

@@ -292,17 +292,21 @@ def test_trust_alone_gives_a_personal_list(model):
 
 
 def test_added_users_score_as_if_retrained(model, split):
-    late = set(split.train.users.names.to_pylist()[::4])
-    rows, trust = triples(split.train), links(split.train)
-    early = fit(
-        trustjax.load_data(
-            [row for row in rows if row[0] not in late], [link for link in trust if not late & set(link)]
+    rows, trust, scores = triples(split.train), links(split.train), []
+    for quarter in range(4):  # one alone is too noisy to show a loss of a tenth
+        late = set(split.train.users.names.to_pylist()[quarter::4])
+        early = fit(
+            trustjax.load_data(
+                [row for row in rows if row[0] not in late], [link for link in trust if not late & set(link)]
+            )
         )
-    )
-    added = early.with_activity([row for row in rows if row[0] in late], [link for link in trust if late & set(link)])
-    theirs = trustjax.load_test([row for row in triples(split.test) if row[0] in late])
-    before, after, retrained = (ndcg(each, trustjax.Split(each.data, theirs)).mean() for each in (early, added, model))
-    assert after - before > 0.7 * (retrained - before) > 0.03
+        added = early.with_activity(
+            [row for row in rows if row[0] in late], [link for link in trust if late & set(link)]
+        )
+        theirs = trustjax.load_test([row for row in triples(split.test) if row[0] in late])
+        scores.append([ndcg(each, trustjax.Split(each.data, theirs)).mean() for each in (early, added, model)])
+    before, after, retrained = np.mean(scores, axis=0)
+    assert after > 0.9 * retrained > before
 
 
 def test_lists_from_devices_equal_those_from_numpy(model, monkeypatch):

@@ -68,6 +68,11 @@ def test_a_first_row_like_the_others_is_data(saved):
         load_data(RATINGS, saved("ann,bob\nsource,target\nbob,cat\n"))
 
 
+@pytest.mark.parametrize("text", ["%x,2\n2,3\n3,1\n", "%x 2\n2 3\n3 %x\n"])
+def test_an_id_that_starts_like_konects_preamble_is_data(saved, text):
+    assert ("%x", "2", 1) in links(load_data(NUMBERED, saved(text)))
+
+
 PREAMBLES = [
     "% asym posweighted\n",
     "% asym posweighted\n% 2 3 3\n",

@@ -165,7 +165,8 @@ def _is_preamble(at: int, below: list[list[str]], opening: Opening, expected: Ex
     fits = len(row) == opening.width
     if row[0].startswith(("#", "%")):
         is_konect = row[0][0] == "%" and bool(_BARE_MARK.match(row[0]))
-        is_konect |= bool(re.fullmatch(r"%(\d+|[a-z]+)", row[0])) and _holds_numbers(below, 0)
+        if opening.delimiter in " \t" and not any(row[0] in each for each in below):
+            is_konect |= bool(re.fullmatch(r"%(\d+|[a-z]+)", row[0])) and _holds_numbers(below, 0)
         return not fits or is_konect or is_comment(row, expected.kind, opening.delimiter)
     if expected.kind.required == 1:
         return False

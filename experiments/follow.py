@@ -81,7 +81,8 @@ def examples(
         candidates = finder.find(position, _SHORTLIST)
         best, _ = candidates.best(weights.astype(np.float32), _SHORTLIST)
         if len(best) == _SHORTLIST and (hits := np.isin(candidates.users[best], targets)).any():
-            inputs = candidates.features[best, :, None] * candidates.cases[best, None]
+            cases = np.stack(np.broadcast_arrays(1, candidates.trusts_back[best], candidates.newness), axis=1)
+            inputs = candidates.features(best)[:, :, None] * cases[:, None]
             yield inputs.reshape(_SHORTLIST, -1), hits / np.sum(1 / np.log2(np.arange(min(len(targets), TOP)) + 2))
 
 

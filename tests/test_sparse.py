@@ -1,5 +1,7 @@
 """The kernels against dense algebra."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -37,14 +39,12 @@ def test_values_and_gradients_equal_dense_ones(shape, density, kernels, monkeypa
 
 
 @pytest.mark.parametrize("density", [0, 0.2, 1])
-@pytest.mark.parametrize("kernels", ["this device's", "an accelerator's"])
-def test_a_fixed_matrix_multiplies_as_a_dense_one_whatever_its_padding_holds(density, kernels, monkeypatch):
-    if kernels == "an accelerator's":
-        monkeypatch.setattr(jax.lax, "platform_dependent", lambda cpu, default: default())
+@pytest.mark.parametrize("on_cpu", [True, False])
+def test_a_fixed_matrix_multiplies_as_a_dense_one_whatever_its_padding_holds(density, on_cpu):
     rng = np.random.default_rng(0)
     dense = np.float32(rng.normal(size=(9, 6)) * (rng.random((9, 6)) < density))
     dense[[0, 4, 5, 8]] = 0
-    matrix = FixedMatrix.from_scipy(sp.csr_array(dense), room=100)
+    matrix = dataclasses.replace(FixedMatrix.from_scipy(sp.csr_array(dense), room=100), on_cpu=on_cpu)
     left, right = (rng.standard_normal((size, 3), np.float32) for size in dense.shape)
     np.testing.assert_allclose(matrix.matmat(right), dense @ right, atol=1e-5)
     np.testing.assert_allclose(matrix.rmatmat(left), dense.T @ left, atol=1e-5)

@@ -32,13 +32,19 @@ def test_features_equal_their_dense_formulas(seed):
         paths.append(either[user] @ spread(either, 1))
         closeness = allowed * sum(paths) / np.sqrt(np.count_nonzero(either, axis=1) + 5)
         paths += [items[user] @ spread(items.T), 10 * closeness / (closeness.sum() or 1) @ spread(trust)]
-        people, features, cases = finder.find(user, 40)
+        found = finder.find(user, 40)
+        people, features = found.users, found.features(np.arange(len(found.users)))
         assert sorted(people) == list(np.flatnonzero(allowed & data.active_users))
         np.testing.assert_allclose(features[:, :PATHS], np.log1p(10 * np.transpose(paths)[people]), atol=1e-5)
         given, received = trust[people] > 0, trust.T[people] > 0
         counts = np.sum([given, received, given & received, given & ~received, received & ~given], axis=2)
         np.testing.assert_allclose(features[:, PATHS : PATHS + 5], np.log1p(counts.T), atol=1e-6)
-        np.testing.assert_array_equal(cases[:, 1], trust[people, user] > 0)
+        np.testing.assert_array_equal(found.trusts_back, trust[people, user] > 0)
+        weights = np.random.default_rng(user).standard_normal((features.shape[1], 3), np.float32)
+        cases = np.stack(np.broadcast_arrays(1, found.trusts_back, 1 / (1 + np.count_nonzero(either[user]))), axis=1)
+        best, scores = found.best(weights, 5)
+        if found.paths.any():
+            np.testing.assert_allclose(scores, np.sum(features @ weights * cases, axis=1)[best], atol=1e-4)
 
 
 def test_nobody_is_offered_themself_or_someone_they_trust_or_distrust():

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 from jax import lax
-from jax.experimental.sparse import BCSR
+from jax.experimental.sparse import BCSR, bcsr_dot_general
 
 from trustjax.data.arrays import row_numbers
 
@@ -95,6 +95,7 @@ class FixedMatrix:
 
     by_row: tuple[Array, Array, Array]
     by_column: tuple[Array, Array, Array]
+    on_cpu: bool = dataclasses.field(metadata={"static": True})
 
     @classmethod
     def from_scipy(cls, matrix: sp.csr_array, *, room: int = 0, symmetric: bool = False) -> "FixedMatrix":
@@ -107,7 +108,7 @@ class FixedMatrix:
             return values, columns, jax.device_put(matrix.indptr.astype(np.int32))
 
         by_row = padded(matrix)
-        return cls(by_row, by_row if symmetric else padded(matrix.T.tocsr()))
+        return cls(by_row, by_row if symmetric else padded(matrix.T.tocsr()), by_row[0].device.platform == "cpu")
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -117,7 +118,7 @@ class FixedMatrix:
     @property
     def T(self) -> "FixedMatrix":
         """The transpose, at no cost."""
-        return FixedMatrix(self.by_column, self.by_row)
+        return FixedMatrix(self.by_column, self.by_row, self.on_cpu)
 
     @property
     def row_counts(self) -> jax.Array:
@@ -126,17 +127,16 @@ class FixedMatrix:
 
     def map(self, function: Callable[[Array], Array]) -> "FixedMatrix":
         """The same pattern with a function of each value."""
-        return FixedMatrix(*((function(values), *pattern) for values, *pattern in (self.by_row, self.by_column)))
+        by_row, by_column = ((function(values), *pattern) for values, *pattern in (self.by_row, self.by_column))
+        return FixedMatrix(by_row, by_column, self.on_cpu)
 
     def matmat(self, table: Array) -> jax.Array:
         """`matrix @ table`."""
+        if self.on_cpu:
+            return _compressed(self.by_row, self.shape, table)
         values, columns, starts = self.by_row
-
-        def scattered() -> jax.Array:
-            rows = jnp.zeros_like(columns).at[starts[1:]].add(1).cumsum()  # padding falls past the last row
-            return _scattered(rows, columns, values, self.shape, table)
-
-        return lax.platform_dependent(cpu=lambda: _compressed(self.by_row, self.shape, table), default=scattered)
+        rows = jnp.zeros_like(columns).at[starts[1:]].add(1).cumsum()  # padding falls past the last row
+        return _scattered(rows, columns, values, self.shape, table)
 
     def rmatmat(self, table: Array) -> jax.Array:
         """`matrix.T @ table`."""
@@ -169,8 +169,12 @@ def row_sums(matrix: SparseMatrix) -> jax.Array:
 
 
 def _compressed(arrays: tuple[Array, Array, Array], shape: tuple[int, int], table: Array) -> jax.Array:
-    rank = table.shape[1]
-    return (BCSR(arrays, shape=shape) @ jnp.pad(table, ((0, 0), (0, -rank % _LANES))))[:, :rank]
+    """The operator `@` and `jnp.pad` would take several times as long to trace."""
+    rank, inner = table.shape[1], (([1], [0]), ([], []))
+    table = lax.pad(table, np.zeros((), table.dtype), [(0, 0, 0), (0, -rank % _LANES, 0)])
+    return lax.slice_in_dim(
+        bcsr_dot_general(BCSR(arrays, shape=shape), table, dimension_numbers=inner), 0, rank, axis=1
+    )
 
 
 def _scattered(rows: Array, columns: Array, values: Array, shape: tuple[int, int], table: Array) -> jax.Array:

@@ -37,6 +37,13 @@ def row_numbers(matrix: sp.csr_array) -> np.ndarray:
     return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
 
 
+def holds(matrix: sp.csr_array, columns: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+    """Whether `matrix` is non-zero at each column and row. By default, `columns` has a row for each of its rows."""
+    keys = np.append(np.sort(pair_keys(row_numbers(matrix), matrix.indices)[matrix.data != 0]), np.iinfo(np.int64).max)
+    asked = pair_keys(np.arange(len(columns))[:, None] if rows is None else rows, columns)
+    return keys[np.searchsorted(keys, asked)] == asked
+
+
 def scale_rows(matrix: sp.csr_array, divisors: np.ndarray) -> sp.csr_array:
     """Each row divided by its divisor. A divisor of 0 leaves the row as it is."""
     return with_values(matrix, matrix.data / np.repeat(np.where(divisors == 0, 1, divisors), np.diff(matrix.indptr)))

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from trustjax.data.arrays import entries_of_rows, pair_keys, rows_or_empty, sorted_matrix
+from trustjax.data.arrays import entries_of_rows, holds, pair_keys, pair_matrix, rows_or_empty, sorted_matrix
 from trustjax.data.events import Events, Links, Pairs, take
 from trustjax.data.graphs import Graphs, graphs_of
 from trustjax.data.ids import UNKNOWN, Ids
@@ -296,9 +296,7 @@ class Dataset:
 
     def also_in(self, other: "Dataset") -> np.ndarray:
         """Whether `other` has each pair too."""
-        users, items = other.rows_in(self)
-        known = (users != UNKNOWN) & (items != UNKNOWN)
-        return np.isin(pair_keys(self.user, self.item), pair_keys(users[known], items[known]))
+        return holds(pair_matrix(*other.rows_in(self), self.shape), self.item, self.user)
 
     def without(self, other: "Dataset") -> "Dataset":
         """The pairs that `other` does not have."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trustjax.data.arrays import pair_keys
+from trustjax.data.arrays import holds, pair_keys
 from trustjax.data.ids import UNKNOWN, Ids
 from trustjax.data.readers import Outside, Source, read_outside
 from trustjax.data.splits import Split
@@ -98,8 +98,7 @@ def _lists(given: Outside, fold: Fold, length: int) -> np.ndarray:
         places = pair_keys(who, place)[place < length]
         require(len(np.unique(places)) == len(places), f"{given.source} gives two items of one user the same rank")
     else:
-        seen = fold.seen.tocoo()
-        fresh = ~np.isin(pair_keys(who, items), pair_keys(seen.row, seen.col))
+        fresh = ~holds(fold.seen, items, who)
         order = np.flatnonzero(fresh)[np.lexsort((items[fresh], -values[fresh], who[fresh]))]
         who, items = who[order], items[order]
         place = np.arange(len(who)) - np.searchsorted(who, who)

@@ -11,7 +11,7 @@ from typing import Annotated
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import grown, pair_keys, pair_matrix
+from trustjax.data.arrays import grown, holds, pair_matrix
 from trustjax.data.dataset import Dataset
 from trustjax.data.events import take
 from trustjax.graph.standing import standing
@@ -35,8 +35,8 @@ class Defence:
     def counted(self, data: Dataset) -> Dataset:
         """`data` less what is set aside, with all ids."""
         events, links = data.events, data.links
-        events = take(events, ~_holds(self.pairs, events.user, events.item))
-        links = links and take(links, ~_holds(self.links, links.truster, links.trustee))
+        events = take(events, ~holds(self.pairs, events.item, events.user))
+        links = links and take(links, ~holds(self.links, links.trustee, links.truster))
         return dataclasses.replace(
             data, events=events, links=links, declared_scale=data.scale if data.has_ratings else None
         )
@@ -52,7 +52,7 @@ class Defence:
 
         def less(aside: sp.csr_array, kept: sp.csr_array) -> sp.csr_array:
             rows, columns = aside.nonzero()
-            fresh = ~_holds(kept, rows, columns)
+            fresh = ~holds(kept, columns, rows)
             return pair_matrix(rows[fresh], columns[fresh], aside.shape)
 
         return Defence(new.standing, less(new.pairs, counted.seen), less(new.links, counted.graph))
@@ -150,7 +150,3 @@ def _disagreeing(data: Dataset, counts: np.ndarray, vouched: np.ndarray) -> np.n
 def _shuffled(users: np.ndarray) -> np.ndarray:
     """An order of users that has nothing to do with their ids, which an attacker chooses."""
     return np.random.default_rng(0).permutation(users.max() + 1)[users]
-
-
-def _holds(matrix: sp.csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    return np.isin(pair_keys(rows, columns), pair_keys(*matrix.nonzero()))

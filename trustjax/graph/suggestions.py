@@ -64,18 +64,33 @@ class LinkIndex(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """People whom one user might trust, their features, and what multiplies each of a feature's three weights."""
+    """People whom one user might trust, and their features in the order of `WEIGHTS`.
+
+    Attributes:
+        paths, degrees: [candidates, 6] and [candidates, 7] features.
+        own: The other features, which are the user's.
+        trusts_back, newness: What multiplies a feature's second weight, for each candidate, and its third.
+    """
 
     users: np.ndarray
-    features: np.ndarray
-    cases: np.ndarray
+    paths: np.ndarray
+    degrees: np.ndarray
+    own: np.ndarray
+    trusts_back: np.ndarray
+    newness: float
+
+    def features(self, some: np.ndarray) -> np.ndarray:
+        """[len(some), features] of some candidates."""
+        return np.hstack([self.paths[some], self.degrees[some], np.tile(self.own, (len(some), 1))])
 
     def best(self, weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The positions and scores of the `count` best, best first. With nothing to go by, the most trusted are."""
-        if self.features[:, :PATHS].any() or self.cases[:, 1].any():
-            scores = np.einsum("ck,ck->c", self.features @ weights, self.cases)
+        if len(back := np.flatnonzero(self.trusts_back)) or self.paths.any():
+            usual, own = weights[:, 0] + self.newness * weights[:, 2], -len(self.own)
+            scores = self.paths @ usual[:PATHS] + self.degrees @ usual[PATHS:own] + self.own @ usual[own:]
+            scores[back] += self.features(back) @ weights[:, 1]
         else:
-            scores = self.features[:, list(WEIGHTS).index("trusters")].copy()
+            scores = self.degrees[:, list(WEIGHTS).index("trusters") - PATHS].copy()
         best = np.arange(len(scores), dtype=np.int32)
         best = best[: keep_best(scores, best, len(best), count)]
         best = best[np.lexsort((best, -scores[best]))]
@@ -123,20 +138,17 @@ class CandidateFinder:
         neighbours = profiles.trustees.maximum(profiles.trusters)
         matrices = profiles.trustees, profiles.trusters, neighbours, profiles.pairs.matrix(), profiles.distrusted
         self._index, self._rows, self._own = index, profiles.rows, tuple(map(rows_of, matrices))
-        self._degrees = _degrees(profiles.trustees, profiles.trusters, neighbours)
+        degrees = _degrees(profiles.trustees, profiles.trusters, neighbours)
+        self._features = np.column_stack([degrees, np.ones_like(degrees[:, 0])])
         self._newness = 1 / (1 + np.diff(neighbours.indptr))
 
     def find(self, position: int, count: int) -> Candidates:
         """The candidates of the profile at `position`: at least `count`, if the data has that many."""
         index, row = self._index, int(self._rows[position])
         users, trusts_back, paths = _paths(index, self._own, position, row, count + _MOST_TRUSTED)
-        features = np.ones((len(users), len(WEIGHTS)), np.float32)
-        of_candidates, of_user = np.split(features[:, PATHS:-1], 2, axis=1)
-        features[:, :PATHS] = np.log(1 + 10 * paths)  # ten times, so that one weak path already counts
-        of_candidates[:], of_user[:] = index.degrees.take(users, axis=0), self._degrees[position]
-        cases = np.ones((len(users), 3), np.float32)
-        cases[:, 1], cases[:, 2] = trusts_back, self._newness[position]
-        return Candidates(users, features, cases)
+        paths = np.log(1 + 10 * paths)  # ten times, so that one weak path already counts
+        degrees, newness = index.degrees.take(users, axis=0), float(self._newness[position])
+        return Candidates(users, paths, degrees, self._features[position], trusts_back, newness)
 
 
 def _degrees(trustees: sp.csr_array, trusters: sp.csr_array, neighbours: sp.csr_array) -> np.ndarray:

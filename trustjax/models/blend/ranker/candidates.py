@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import pair_keys, row_numbers
+from trustjax.data.arrays import holds, row_numbers
 from trustjax.data.ids import UNKNOWN
 from trustjax.models.blend.ranker.index import Index, Spectrum
 from trustjax.models.blend.ranker.queries import Queries
@@ -53,13 +53,6 @@ def by_first_score(
     choice = Choice.of(index.appeal, prior=index.prior, seeds=seeds, barred=barred, allowed=allowed)
     items, (reach,) = step(index.items_of, frontier, choice, count, index.settings.budget)
     return best_first(items, np.where(items == UNKNOWN, -np.inf, index.first_score(items, reach)), count)
-
-
-def holds(matrix: sp.csr_array, columns: np.ndarray) -> np.ndarray:
-    """Whether each row of `matrix` has each entry in that row of `columns`. None has `UNKNOWN`."""
-    keys = np.append(np.sort(pair_keys(row_numbers(matrix), matrix.indices)[matrix.data != 0]), np.iinfo(np.int64).max)
-    asked = pair_keys(np.arange(len(columns))[:, None], columns)
-    return keys[np.searchsorted(keys, asked)] == asked
 
 
 def _repeats(items: np.ndarray) -> np.ndarray:

@@ -7,10 +7,11 @@ import jax
 import numpy as np
 import scipy.sparse as sp
 
+from trustjax.data.arrays import holds
 from trustjax.data.dataset import Dataset
 from trustjax.data.splits import Split, cut_at, each_fold
 from trustjax.graph.rows import in_chunks
-from trustjax.models.blend.ranker.candidates import find_candidates, holds
+from trustjax.models.blend.ranker.candidates import find_candidates
 from trustjax.models.blend.ranker.features import describe
 from trustjax.models.blend.ranker.index import Index
 from trustjax.models.blend.ranker.lists import USERS_AT_ONCE

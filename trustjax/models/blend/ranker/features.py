@@ -11,7 +11,7 @@ from trustjax.models.blend.ranker.queries import History, Queries
 from trustjax.models.blend.ranker.steps import Frontier, sums_at
 
 ABSENT = np.float32(-1e4)  # the logit of padding
-_IN_CACHE = 4  # users whose candidates' vectors are gathered at once
+IN_CACHE = 4  # queries whose candidates' vectors are gathered at once
 _TINY = np.float32(1e-4)  # added to a total weight that may be 0
 
 # Each is the share of a group of neighbours that has the item: the group, which of its weights, and whether a
@@ -74,7 +74,7 @@ def of_vectors(spectrum: Spectrum, users: Array, history: History, items: Array)
         vectors = xp.concatenate([banded[some], table.take(history.items[some], axis=0)], axis=1)
         return vectors @ table.take(items[some], axis=0).mT
 
-    size = _IN_CACHE if xp is np else len(items)
+    size = IN_CACHE if xp is np else len(items)
     dots = xp.concatenate([dots_of(slice(start, start + size)) for start in range(0, len(items), size)])
     scores, own = dots[:, : len(bands)] / lengths, dots[:, len(bands) :]
     own /= spectrum.norms[history.items, -1:]

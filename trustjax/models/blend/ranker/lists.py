@@ -7,12 +7,12 @@ import numpy as np
 import scipy.sparse as sp
 import scipy.special
 
-from trustjax.data.arrays import pair_matrix, rows_or_empty
+from trustjax.data.arrays import holds, pair_matrix, rows_or_empty
 from trustjax.data.dataset import Profiles
 from trustjax.data.ids import UNKNOWN
 from trustjax.graph.rows import in_chunks
 from trustjax.models.blend.networks import Network
-from trustjax.models.blend.ranker.candidates import by_first_score, find_candidates, holds, search_filter
+from trustjax.models.blend.ranker.candidates import by_first_score, find_candidates, search_filter
 from trustjax.models.blend.ranker.features import describe
 from trustjax.models.blend.ranker.index import Index
 from trustjax.models.blend.ranker.queries import Queries, make_queries

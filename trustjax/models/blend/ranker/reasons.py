@@ -6,12 +6,11 @@ from collections.abc import Callable
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import row_numbers, with_values
+from trustjax.data.arrays import holds, row_numbers, with_values
 from trustjax.data.dataset import Profiles
 from trustjax.data.ids import UNKNOWN
 from trustjax.graph.rows import in_chunks, overlaps
 from trustjax.models.blend.networks import Network
-from trustjax.models.blend.ranker.candidates import holds
 from trustjax.models.blend.ranker.index import Index
 from trustjax.models.blend.ranker.lists import make_lists
 from trustjax.models.blend.ranker.queries import some_profiles

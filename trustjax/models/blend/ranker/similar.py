@@ -5,7 +5,8 @@ import numpy as np
 from trustjax.data.arrays import entries_of_rows, pair_matrix, sorted_matrix
 from trustjax.data.ids import UNKNOWN
 from trustjax.graph.rows import in_chunks
-from trustjax.models.blend.ranker.index import Index
+from trustjax.models.blend.ranker.features import IN_CACHE
+from trustjax.models.blend.ranker.index import Index, Spectrum
 from trustjax.models.blend.ranker.lists import USERS_AT_ONCE
 from trustjax.models.blend.ranker.steps import Choice, Frontier, step
 from trustjax.models.ranking import Lists, best_first, join
@@ -28,10 +29,7 @@ def similar_items(index: Index, items: np.ndarray, count: int) -> Lists:
         )
         scores = np.minimum(shared * index.item_weight[found] * index.item_weight[some, None], 1)
         if spectrum:
-            vectors = spectrum.vectors
-            dots = vectors.take(found, axis=0) @ (vectors[some, None] * spectrum.masks).mT
-            cosines = dots / (spectrum.norms[found] * spectrum.norms[some, None])
-            scores *= ((1 + cosines.mean(axis=2)) / 2) ** 4
+            scores *= ((1 + _mean_cosines(spectrum, some, found)) / 2) ** 4
         best = best_first(found, np.where(found == UNKNOWN, -np.inf, scores), count)
         padding = (0, 0), (0, count - best.items.shape[1])
         return Lists(
@@ -39,3 +37,17 @@ def similar_items(index: Index, items: np.ndarray, count: int) -> Lists:
         )
 
     return join(in_chunks(block, len(items), USERS_AT_ONCE))
+
+
+def _mean_cosines(spectrum: Spectrum, items: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """Over the filter's bands, between each item and those found for it. Padding, which comes last, is skipped."""
+    own = spectrum.vectors[items, None] * spectrum.masks / spectrum.norms[items, :, None]
+    cosines, counts = (
+        np.zeros((len(items), len(spectrum.bands), found.shape[1]), np.float32),
+        (found != UNKNOWN).sum(axis=1),
+    )
+    for rows in np.array_split(np.argsort(counts), -(-len(items) // IN_CACHE)):
+        theirs = found[rows, : counts[rows].max()]
+        dots = own[rows] @ spectrum.vectors.take(theirs, axis=0).mT
+        cosines[rows, :, : theirs.shape[1]] = dots / spectrum.norms.take(theirs, axis=0).mT
+    return cosines.mean(axis=1)

@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.arrays import row_dots, with_values
+from trustjax.graph.rows import in_chunks
 from trustjax.models.blend.networks import Features
 from trustjax.models.blend.rater import gaussians
 from trustjax.models.blend.rater.activity import Activity, entry_counts, with_new_rows
@@ -19,6 +20,7 @@ from trustjax.models.blend.rater.embeddings import Bases, embed_items
 from trustjax.models.blend.rater.gaussians import NUMPY, Array, Gaussians, Sums
 
 _NOISE_ROUNDS = 3  # a row's posterior and its noise level depend on each other, and settle in so many
+_IN_CACHE = 1024  # rows
 
 
 @dataclasses.dataclass(frozen=True)
@@ -158,11 +160,18 @@ class Factors:
             with_values(ratings, ratings.data**2) @ table[:, -1],
             entry_counts(ratings),
         )
-        mean, noise = prior.mean(features), np.ones_like(sums.count)
-        for _ in range(_NOISE_ROUNDS):
-            solved = gaussians.update(NUMPY, sums, mean, prior.variance, self.precision, noise, self.pseudo_ratings)
-            noise = solved.noise
-        return Gaussians(*(np.ascontiguousarray(table, np.float32) for table in solved))
+        means = prior.mean(features)
+
+        def block(start: int, stop: int) -> Gaussians:
+            own = Sums(*(table[start:stop] for table in sums)), means[start:stop], prior.variance, self.precision
+            noise = np.ones(stop - start, np.float32)
+            for _ in range(_NOISE_ROUNDS):
+                solved = gaussians.update(NUMPY, *own, noise, self.pseudo_ratings)
+                noise = solved.noise
+            return solved
+
+        parts = zip(*in_chunks(block, len(means), _IN_CACHE), strict=True)
+        return Gaussians(*(np.ascontiguousarray(np.concatenate(tables), np.float32) for tables in parts))
 
 
 def _moments(side: Users | Items, rows: np.ndarray) -> np.ndarray:

@@ -64,13 +64,6 @@ class State(NamedTuple):
     precision: Array
 
 
-class Hardware(NamedTuple):
-    """The devices that share a sweep, if any. A single CPU updates the rows in blocks, and all others at once."""
-
-    mesh: Any
-    is_one_cpu: bool
-
-
 class Inference:
     """Fits factors to some activity, or to parts of it.
 
@@ -101,7 +94,7 @@ class Inference:
             for name, room in self._graphs.items()
         ]
         state = _sweep(
-            Hardware(self._run.mesh, self._run.mesh is None and devices.is_on_cpu(ratings)),
+            self._run.mesh,
             start,
             ratings,
             graphs,
@@ -152,7 +145,7 @@ class Inference:
 
 @functools.partial(jit, static_argnums=0)
 def _sweep(
-    hardware: Hardware,
+    mesh: Any,
     state: State,
     ratings: FixedMatrix,
     graphs: list[FixedMatrix],
@@ -161,8 +154,6 @@ def _sweep(
     wait: int,
     count: int,
 ) -> State:
-    mesh = hardware.mesh
-
     def one_sweep(number: Array, state: State) -> State:
         users, items, precision = state
         # The last sweep leaves the priors alone, so that they are the ones that the rows were solved with.
@@ -170,7 +161,7 @@ def _sweep(
         said = jnp.hstack([users.rows.own_mean, users.rows.certainty])
         heard = (devices.by_columns(FixedMatrix.matmat, graph, said, mesh) for graph in graphs)
         of_users = jnp.hstack([features[0], *(neighbours_mean(*jnp.split(each, 2, axis=1)) for each in heard)])
-        both = precision, learn, hardware
+        both = precision, learn, mesh, mesh is None and ratings.on_cpu
         users = _step(users, _sums(ratings, items.rows, mesh), of_users, ridges[0], *both)
         items = _step(items, _sums(ratings.T, users.rows, mesh), features[1], ridges[1], *both)
         error = jnp.sum(items.rows.noise * items.rows.error)
@@ -190,9 +181,9 @@ def _sums(ratings: FixedMatrix, other: Gaussians, mesh: Any) -> Sums:
 
 
 def _step(
-    side: Side, sums: Sums, features: Array, ridge: Array, precision: Array, learn: Array, hardware: Hardware
+    side: Side, sums: Sums, features: Array, ridge: Array, precision: Array, learn: Array, mesh: Any, one_cpu: bool
 ) -> Side:
-    """Updates the rows, then moves the prior toward the marginal likelihood's maximum."""
+    """Updates the rows, then moves the prior toward the marginal likelihood's maximum. One CPU takes them in blocks."""
     expected = jnp.matmul(features, side.regression, precision=HIGHEST)
 
     def update(block: Array) -> Gaussians:
@@ -203,8 +194,8 @@ def _step(
         blocks = jax.tree.map(lambda table: table.reshape(-1, BLOCK, *table.shape[1:]), tables)
         return jax.tree.map(lambda table: table.reshape(-1, *table.shape[2:]), jax.lax.map(update, blocks))
 
-    tables = devices.by_rows((sums, expected, side.rows.noise), hardware.mesh)
-    rows = in_cache(tables) if hardware.is_one_cpu else update(tables)
+    tables = devices.by_rows((sums, expected, side.rows.noise), mesh)
+    rows = in_cache(tables) if one_cpu else update(tables)
 
     # Half of Newton's step, and MacKay's update: both weigh a row by its certainty, where EM would crawl.
     surprise = rows.mean - expected

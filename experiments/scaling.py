@@ -27,8 +27,8 @@ from trustjax.files import make_folder
 from trustjax.models.config import Config
 from trustjax.models.registry import MODELS, config_class
 
-_JOBS = ("train", "predict", "recommend", "similar", "follow", "update", "evaluate", "python", "serve")
-_WITH_SAVED_MODEL = ("predict", "recommend", "similar", "follow", "update", "serve")
+_WITH_SAVED_MODEL = ("predict", "recommend", "similar", "follow", "embeddings", "update", "serve")
+_JOBS = ("train", *_WITH_SAVED_MODEL, "evaluate", "python")
 _CALLS = 50
 
 
@@ -84,10 +84,19 @@ def _python(folder: Path, name: str, values: flags.FlagValues) -> str:
     model = timed("fit", trustjax.fit, _config(name, values), data)
     timed("save", model.save, folder / "python.trustjax")
     model = timed("load", trustjax.load, folder / "python.trustjax")
-    if model.rater is not None:
-        test = pyarrow.csv.read_csv(folder / "test.csv")
-        timed("predict", model.predict, test["user"], test["item"])
-    timed("recommend", model.recommend, pyarrow.csv.read_csv(folder / "users.csv")["user"])
+    test, users, items = (pyarrow.csv.read_csv(folder / f"{name}.csv") for name in ("test", "users", "items"))
+    calls = {
+        "predict": lambda: model.predict(test["user"], test["item"]),
+        "recommend": lambda: model.recommend(users["user"]),
+        "similar": lambda: model.similar(items["item"]),
+        "follow": lambda: model.follow(users["user"]),
+        "embeddings": model.embeddings,
+        "with_activity": lambda: model.with_activity(**{values.kind: test}).data,
+        "forget": lambda: model.forget(users["user"][:1]),
+    }
+    for job, call in calls.items():
+        with contextlib.suppress(trustjax.InputError):  # the model lacks that ability
+            timed(job, call)
     return ", ".join(f"{job} {seconds:.2f}" for job, seconds in times.items())
 
 
@@ -138,6 +147,7 @@ def _arguments(job: str, at: Path, config: Config, values: flags.FlagValues) -> 
         "recommend": [saved, f"--users={at}/users.csv", lists],
         "similar": [saved, f"--items={at}/items.csv", lists],
         "follow": [saved, f"--users={at}/users.csv", lists],
+        "embeddings": [saved, f"--output={at}/embeddings.parquet"],
         "update": [saved, f"--{values.kind}={at}/test.csv", f"--output={at}/updated.trustjax"],
         "evaluate": [
             *(*data, f"--test={at}/test.csv", f"--models={config.name}", f"--list_users={values.list_users or 10_000}"),

@@ -20,6 +20,7 @@ from trustjax.data.arrays import row_numbers
 
 HIGHEST = lax.Precision.HIGHEST  # GPUs and TPUs would otherwise multiply float32 with fewer digits
 _BLOCK = 4096
+_PRODUCT = ((1,), (0,)), ((), ())  # the dimension numbers of `@`
 _LANES = 8  # the CSR kernel is up to three times as fast if the width is a multiple of this
 
 Array = Any  # a JAX or NumPy array, or a tracer
@@ -170,10 +171,10 @@ def row_sums(matrix: SparseMatrix) -> jax.Array:
 
 def _compressed(arrays: tuple[Array, Array, Array], shape: tuple[int, int], table: Array) -> jax.Array:
     """The operator `@` and `jnp.pad` would take several times as long to trace."""
-    rank, inner = table.shape[1], (([1], [0]), ([], []))
+    rank = table.shape[1]
     table = lax.pad(table, np.zeros((), table.dtype), [(0, 0, 0), (0, -rank % _LANES, 0)])
     return lax.slice_in_dim(
-        bcsr_dot_general(BCSR(arrays, shape=shape), table, dimension_numbers=inner), 0, rank, axis=1
+        bcsr_dot_general(BCSR(arrays, shape=shape), table, dimension_numbers=_PRODUCT), 0, rank, axis=1
     )
 
 

@@ -1,11 +1,16 @@
 """Small operations on tables, sparse matrices and their rows. A row that is asked for may be `UNKNOWN`."""
 
+import copy
+import functools
+
 import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.ids import UNKNOWN
 
 _PAIRS_AT_ONCE = 1 << 14
+_FEW_ROWS = 128
+_blank = functools.lru_cache(256)(sp.csr_array)  # by shape
 
 
 def pair_keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -13,11 +18,20 @@ def pair_keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return rows.astype(np.int64) << 32 | columns
 
 
+def compressed(values: np.ndarray, columns: np.ndarray, starts: np.ndarray, width: int) -> sp.csr_array:
+    """A matrix from its three arrays. SciPy's checks of small ones would take a tenth of the time of a request."""
+    if len(starts) > _FEW_ROWS:
+        return sp.csr_array((values, columns, starts), shape=(len(starts) - 1, width))
+    matrix = copy.copy(_blank((len(starts) - 1, width)))
+    matrix.data, matrix.indices, matrix.indptr = values, np.asarray(columns, np.int32), np.asarray(starts, np.int32)
+    return matrix
+
+
 def sorted_matrix(values: np.ndarray, row_counts: np.ndarray, columns: np.ndarray, width: int) -> sp.csr_array:
     """A matrix from entries that are sorted by row and column. Zeros stay stored."""
     starts = np.zeros(len(row_counts) + 1, np.int32)
     row_counts.cumsum(out=starts[1:])
-    return sp.csr_array((values, columns, starts), shape=(len(row_counts), width))
+    return compressed(values, columns, starts, width)
 
 
 def pair_matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sp.csr_array:
@@ -28,20 +42,20 @@ def pair_matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -
 
 def with_values(matrix: sp.csr_array, values: np.ndarray | float) -> sp.csr_array:
     """The same pattern with other values."""
-    data = np.full(matrix.nnz, values, np.float32)
-    return sp.csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)
+    return compressed(np.full(matrix.nnz, values, np.float32), matrix.indices, matrix.indptr, matrix.shape[1])
 
 
 def row_numbers(matrix: sp.csr_array) -> np.ndarray:
     """The row of each stored entry."""
-    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
+    return np.arange(matrix.shape[0], dtype=np.int32).repeat(matrix.indptr[1:] - matrix.indptr[:-1])
 
 
 def holds(matrix: sp.csr_array, columns: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
     """Whether `matrix` is non-zero at each column and row. By default, `columns` has a row for each of its rows."""
-    keys = np.append(np.sort(pair_keys(row_numbers(matrix), matrix.indices)[matrix.data != 0]), np.iinfo(np.int64).max)
+    keys = np.concatenate([pair_keys(row_numbers(matrix), matrix.indices)[matrix.data != 0], [2**63 - 1]])
+    keys.sort()
     asked = pair_keys(np.arange(len(columns))[:, None] if rows is None else rows, columns)
-    return keys[np.searchsorted(keys, asked)] == asked
+    return keys[keys.searchsorted(asked)] == asked
 
 
 def scale_rows(matrix: sp.csr_array, divisors: np.ndarray) -> sp.csr_array:
@@ -58,7 +72,7 @@ def resized(matrix: sp.csr_array, height: int, width: int) -> sp.csr_array:
     """The matrix with empty rows added up to `height`. Entries beyond `width` go to the last column."""
     starts = matrix.indptr.take(np.arange(height + 1), mode="clip")
     columns = matrix.indices if matrix.shape[1] <= width else np.minimum(matrix.indices, width - 1)
-    return sp.csr_array((matrix.data.astype(np.float32, copy=False), columns, starts), shape=(height, width))
+    return compressed(matrix.data.astype(np.float32, copy=False), columns, starts, width)
 
 
 def take_known(table: np.ndarray, rows: np.ndarray, default: float = 0) -> np.ndarray:

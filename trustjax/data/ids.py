@@ -125,7 +125,7 @@ def as_ids(values: Any) -> pa.Array:
     if isinstance(values, str) or not isinstance(values, Iterable):
         values = [values]
     names = as_text(values)
-    require(not pc.any(pc.equal(names, "")).as_py(), "an id is blank")
+    require(pc.min(pc.binary_length(names)).as_py() != 0, "an id is blank")
     return names
 
 

@@ -57,7 +57,7 @@ class Rows(NamedTuple):
 
 def rows_of(matrix: sp.sparray) -> Rows:
     """The rows of a matrix, with sorted columns."""
-    matrix = sp.csr_array(matrix)
+    matrix = matrix.tocsr()
     matrix = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
     arrays = (matrix.indptr, np.int32), (matrix.indices, np.int32), (matrix.data, np.float32)
     return Rows(*(np.require(array, dtype, ["C", "W"]) for array, dtype in arrays))

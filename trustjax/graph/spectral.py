@@ -14,6 +14,8 @@ from typing import Annotated
 import numpy as np
 import scipy.sparse as sp
 
+from trustjax.data.arrays import compressed, row_numbers
+
 
 @dataclasses.dataclass(frozen=True)
 class SpectralFilter:
@@ -65,5 +67,5 @@ def _known_sums(matrix: sp.csr_array, table: np.ndarray, scales: np.ndarray | No
     """matrix · diag(scales) · table over the columns that the table has, and the matrix's whole row sums."""
     height, columns = matrix.shape[0], np.minimum(matrix.indices, len(table) - 1)
     values = (matrix.indices < len(table)) * matrix.data.astype(np.float32) * (1 if scales is None else scales[columns])
-    degrees = np.bincount(np.repeat(np.arange(height), np.diff(matrix.indptr)), matrix.data, height)
-    return sp.csr_array((values, columns, matrix.indptr), shape=(height, len(table))) @ table, degrees
+    degrees = np.bincount(row_numbers(matrix), matrix.data, height)
+    return compressed(values, columns, matrix.indptr, len(table)) @ table, degrees

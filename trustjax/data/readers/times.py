@@ -43,6 +43,8 @@ def are_clocks(cells: Sequence[str]) -> bool:
 def are_calendar_numbers(cells: Sequence[str], *, expected: bool) -> bool:
     """Whether numbers are recent times in some unit. Less will do where a time is `expected`."""
     numbers = np.array([values.number(cell) for cell in cells])
+    if numbers.max() < _SPREADSHEET_1970:  # such as ratings and counts
+        return False
     is_large = np.median(numbers) >= _SMALLEST_EPOCH
     is_recent = _is_recent(np.median(_as_seconds(numbers)))
     return bool(is_large or is_recent if expected else is_large and is_recent)

@@ -11,7 +11,7 @@ from typing import Annotated, TypeVar
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import row_dots, with_values
+from trustjax.data.arrays import compressed, row_dots, with_values
 from trustjax.graph.rows import in_chunks
 from trustjax.models.blend.networks import Features
 from trustjax.models.blend.rater import gaussians
@@ -152,7 +152,7 @@ class Factors:
 
     def _solve(self, ratings: sp.csr_array, other: Users | Items, prior: Prior, features: Features) -> Gaussians:
         used, columns = np.unique(ratings.indices, return_inverse=True)  # so that the time ignores the data's size
-        ratings = sp.csr_array((ratings.data, columns, ratings.indptr), shape=(ratings.shape[0], len(used)))
+        ratings = compressed(ratings.data, columns, ratings.indptr, len(used))
         table = other.noise[used, None] * _moments(other, used)
         sums = Sums(
             with_values(ratings, 1) @ table,

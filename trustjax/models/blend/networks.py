@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 import numpy as np
@@ -23,9 +23,17 @@ class Layer:
     bias: Annotated[np.ndarray, "outputs"]
 
 
+def forward(layers: Iterable[Layer], values: Array) -> Array:
+    """Dense layers with ReLU between them, on NumPy's arrays or JAX's."""
+    for number, layer in enumerate(layers):
+        values = (values.clip(0, np.inf) if number else values) @ layer.kernel  # thrice as fast as NumPy's `maximum`
+        values += layer.bias
+    return values
+
+
 @dataclasses.dataclass(frozen=True)
 class Network:
-    """Dense layers with ReLU between them, on named features that are standardised and clipped.
+    """`forward`, on named features that are standardised and clipped.
 
     Attributes:
         names: The features that it reads. Others are ignored, so a new feature does not disturb a saved network.
@@ -50,7 +58,7 @@ class Network:
     def __call__(self, features: Features) -> np.ndarray:
         """[..., outputs] corrections to the logits."""
         inputs = self.inputs(features)
-        outputs = self.apply(inputs.reshape(math.prod(inputs.shape[:-1]), len(self.names)))
+        outputs = forward(self.layers, inputs.reshape(math.prod(inputs.shape[:-1]), len(self.names)))
         return outputs.reshape(*inputs.shape[:-1], outputs.shape[1])
 
     def inputs(self, features: Features) -> np.ndarray:
@@ -72,13 +80,6 @@ class Network:
         raw -= self.centre
         raw /= self.spread
         return raw.clip(-self.limit, self.limit)
-
-    def apply(self, values: Array) -> Array:
-        """The outputs for some inputs."""
-        for number, layer in enumerate(self.layers):
-            values = (values.clip(0, np.inf) if number else values) @ layer.kernel  # thrice as fast as `maximum`
-            values += layer.bias
-        return values
 
     @classmethod
     def zero(cls, outputs: int) -> "Network":

@@ -6,14 +6,12 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-import flax.linen as nn
 import jax
 import numpy as np
 import optax
 
 from trustjax.compiling import jit
-from trustjax.models.blend.networks import Features, Layer, Network
-from trustjax.sparse import HIGHEST, Array
+from trustjax.models.blend.networks import Features, Layer, Network, forward
 from trustjax.training.descent import Descent, cycle, linear_decay
 from trustjax.training.loop import train
 from trustjax.training.run import Run
@@ -48,18 +46,6 @@ def concatenate(parts: Sequence[T]) -> T:
     return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
 
 
-class MLP(nn.Module):
-    """The module whose weights `Network` applies."""
-
-    widths: tuple[int, ...]
-
-    @nn.compact
-    def __call__(self, values: Array) -> jax.Array:
-        for number, width in enumerate(self.widths):
-            values = nn.Dense(width, precision=HIGHEST)(nn.relu(values) if number else values)
-        return values
-
-
 def learn_network(
     loss: Loss,
     examples: Examples,
@@ -92,7 +78,7 @@ def learn_network(
     objective, checked = _objective(loss, weight_decay), prepared(validation)
     params = train(
         objective,
-        {f"Dense_{number}": vars(layer) for number, layer in enumerate(start.layers)},
+        [vars(layer) for layer in start.layers],
         prepared(examples.take(minibatches)),
         constants,
         steps=epochs * len(minibatches),
@@ -102,7 +88,7 @@ def learn_network(
         patience=epochs,
         run=dataclasses.replace(run, mesh=None),
     ).params
-    return dataclasses.replace(start, layers=tuple(Layer(**layer) for layer in params.values()))
+    return dataclasses.replace(start, layers=tuple(Layer(**layer) for layer in params))
 
 
 @functools.partial(jit, static_argnums=0)
@@ -129,8 +115,8 @@ def _untrained(sample: Examples, hidden: tuple[int, ...], rng: np.random.Generat
 def _objective(loss: Loss, weight_decay: float) -> Descent:
     def of_params(params: Any, batch: Any, constants: Any) -> jax.Array:
         inputs, logits, targets = batch
-        widths = tuple(layer["bias"].size for layer in params.values())
-        return loss(logits + MLP(widths).apply({"params": params}, inputs), targets, constants)
+        with jax.default_matmul_precision("highest"):
+            return loss(logits + forward((Layer(**layer) for layer in params), inputs), targets, constants)
 
     adamw = optax.chain(optax.scale_by_adam(), optax.add_decayed_weights(weight_decay))
     return Descent(of_params, adamw, linear_decay, cycle)

@@ -15,7 +15,7 @@ import scipy.sparse as sp
 
 from trustjax.data.arrays import grown
 from trustjax.models import device_lists
-from trustjax.models.blend.networks import Features, Network
+from trustjax.models.blend.networks import Features, Network, forward
 from trustjax.models.blend.ranker.features import of_graphs, of_vectors
 from trustjax.models.blend.ranker.index import Index, Spectrum
 from trustjax.models.blend.ranker.queries import History, Queries
@@ -36,7 +36,7 @@ class OnDevices:
                 placed = spectrum._replace(vectors=tables[0], norms=tables[1])
                 features = {**features, **of_vectors(placed, users, history, items)}
                 raw = jnp.stack([jnp.broadcast_to(each, items.shape) for each in network.read(features)], axis=-1)
-                return network.apply(network.standardised(raw))[..., 0]
+                return forward(network.layers, network.standardised(raw))[..., 0]
 
         self._corrections = jax.jit(corrections)
 

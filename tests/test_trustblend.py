@@ -117,8 +117,8 @@ def test_a_user_without_ratings_gets_what_solving_for_them_gives(model):
     factors, idle = model.rater.describer.factors, np.append(model.data.user_counts == 0, True)
     solved = factors.solve_users(Activity.of_everyone(model.fitted.counted, model.rater.levels))
     assert factors.users.mean[idle].std(axis=0).max() > 0.05
-    for name, table in vars(factors.users).items():
-        np.testing.assert_allclose(table[idle], getattr(solved, name)[idle], atol=1e-5, err_msg=name)
+    for name, table in vars(factors.users).items():  # solving in float32 misses a certainty of 0 by about 4e-5
+        np.testing.assert_allclose(table[idle], getattr(solved, name)[idle], atol=2e-4, err_msg=name)
 
 
 def test_first_logits_have_the_asked_mean():

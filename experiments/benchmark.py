@@ -26,8 +26,8 @@ from trustjax.evaluation import protocol
 from trustjax.evaluation.folds import describe_fold
 from trustjax.evaluation.text_tables import as_text_table
 from trustjax.files import write_text
-from trustjax.models.config import Config
-from trustjax.models.registry import MODELS, config_class
+from trustjax.recipes.config import Config
+from trustjax.registry import MODELS, config_class
 
 _CONTENDERS = "trustblend:ratings,myfm,trustsvd:given,cmfrec,trustblend:lists,spectral:given,implicit_als"
 

@@ -18,11 +18,11 @@ from trustjax.cli.main import run
 from trustjax.data.arrays import take_known
 from trustjax.data.dataset import COLD_BELOW
 from trustjax.evaluation.text_tables import as_text_table
-from trustjax.models.blend.networks import Network
-from trustjax.models.blend.rater import Rater
-from trustjax.models.blend.rater.examples import Fitter
-from trustjax.models.blend.rater.training import default_sweeps, learn_correction, learn_rater
 from trustjax.training.run import Run
+from trustjax.trustblend.networks import Network
+from trustjax.trustblend.rater import Rater
+from trustjax.trustblend.rater.examples import Fitter
+from trustjax.trustblend.rater.training import default_sweeps, learn_correction, learn_rater
 
 # Patterns of the names of each part's features.
 _PARTS = {

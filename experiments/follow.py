@@ -20,8 +20,8 @@ from trustjax.data.arrays import with_values
 from trustjax.data.dataset import Dataset
 from trustjax.evaluation.text_tables import as_text_table
 from trustjax.graph import suggestions
-from trustjax.models.ranking import top_of_blocks
-from trustjax.models.tasks import list_scores
+from trustjax.recipes.tasks import list_scores
+from trustjax.serving.ranking import top_of_blocks
 
 TOP = 10
 _ROUNDS, _FITTED_USERS, _SHORTLIST = 3, 4000, 50  # a softmax over all candidates did 4% worse on validation links

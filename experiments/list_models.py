@@ -26,9 +26,9 @@ import trustjax
 from trustjax.errors import import_extra
 from trustjax.graph.rows import one_blas_thread
 from trustjax.linalg import normalised
-from trustjax.models.config import Config
-from trustjax.models.registry import config_class
-from trustjax.models.vectors import Vectors
+from trustjax.recipes.config import Config
+from trustjax.registry import config_class
+from trustjax.serving.vectors import Vectors
 from trustjax.training.descent import advance
 from trustjax.training.run import Run
 

@@ -17,7 +17,7 @@ from trustjax.cli.main import run
 from trustjax.data.events import take
 from trustjax.evaluation.significance import paired_differences
 from trustjax.evaluation.text_tables import as_text_table
-from trustjax.models.tasks import list_scores, relevant_items
+from trustjax.recipes.tasks import list_scores, relevant_items
 
 
 def define(values: flags.FlagValues) -> None:

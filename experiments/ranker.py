@@ -26,14 +26,14 @@ import trustjax
 from trustjax.data.arrays import rows_or_empty
 from trustjax.errors import import_extra
 from trustjax.graph.rows import one_blas_thread
-from trustjax.models.blend.networks import Network
-from trustjax.models.blend.ranker import Ranker, training
-from trustjax.models.blend.training import Examples
-from trustjax.models.ranking import Lists
-from trustjax.models.scorer import Ranks
-from trustjax.models.tasks import list_scores, validation_users
-from trustjax.models.vectors import Vectors
+from trustjax.recipes.tasks import list_scores, validation_users
+from trustjax.serving.ranking import Lists
+from trustjax.serving.scorer import Ranks
+from trustjax.serving.vectors import Vectors
 from trustjax.training.run import Run
+from trustjax.trustblend.networks import Network
+from trustjax.trustblend.ranker import Ranker, training
+from trustjax.trustblend.training import Examples
 
 TOP = 20
 ALS_GRID = tuple(itertools.product((10, 30, 100, 400), (10, 80)))  # regularization and alpha

@@ -24,8 +24,8 @@ import trustjax
 from trustjax.cli.main import run
 from trustjax.errors import require_choice
 from trustjax.files import make_folder
-from trustjax.models.config import Config
-from trustjax.models.registry import MODELS, config_class
+from trustjax.recipes.config import Config
+from trustjax.registry import MODELS, config_class
 
 _WITH_SAVED_MODEL = ("predict", "recommend", "similar", "follow", "embeddings", "update", "serve")
 _JOBS = ("train", *_WITH_SAVED_MODEL, "evaluate", "python")

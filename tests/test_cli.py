@@ -10,7 +10,7 @@ import pytest
 from conftest import RATINGS, TRUST, links, write_rows
 
 import trustjax
-from trustjax.models.registry import MODELS
+from trustjax.registry import MODELS
 
 DATA = "--ratings=ratings.csv", "--trust=trust.csv"
 QUICK = "rank=2,trials=1,steps=5"

@@ -10,8 +10,8 @@ from conftest import RATINGS, TRUST, links, rmse, triples, with_ratings
 import trustjax
 from trustjax.data.events import Events, Links, joined
 from trustjax.data.ids import Ids, as_ids
-from trustjax.models.registry import MODELS, config_class
-from trustjax.models.scorer import Extends
+from trustjax.registry import MODELS, config_class
+from trustjax.serving.scorer import Extends
 
 RATERS = [name for name in MODELS if "ratings" in config_class(name).tasks]
 RANKERS = [name for name in MODELS if "lists" in config_class(name).tasks]

@@ -147,8 +147,8 @@ def test_four_devices_share_the_arithmetic_of_the_solvers(start):
     script = """
 import jax, trustjax
 from trustjax import linalg
-from trustjax.models.blend.rater import inference
-from trustjax.models.lists import ials
+from trustjax.trustblend.rater import inference
+from trustjax.baselines.lists import ials
 jax.config.update("jax_num_cpu_devices", 4)
 data = trustjax.synthetic_data(users=4000, items=2000, ratings=100000, links=30000)
 

@@ -10,9 +10,9 @@ from scipy.special import expit, log_expit, softmax
 
 import trustjax
 from trustjax import losses
+from trustjax.baselines.lists import mhcn, spectral
 from trustjax.graph import motifs
-from trustjax.models.lists import mhcn, spectral
-from trustjax.models.tasks import LISTS
+from trustjax.recipes.tasks import LISTS
 
 USERS, ITEMS = 14, 18
 rng = np.random.default_rng(0)

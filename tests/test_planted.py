@@ -5,7 +5,7 @@ import pytest
 from conftest import rmse
 
 import trustjax
-from trustjax.models.tasks import LISTS
+from trustjax.recipes.tasks import LISTS
 from trustjax.studies import planted_split
 
 # Given, so that nothing is tuned and the fits of one model on one plant share their compiled code.

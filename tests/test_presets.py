@@ -5,7 +5,7 @@ import pytest
 from conftest import rmse
 
 import trustjax
-from trustjax.models.registry import MODELS, config_class
+from trustjax.registry import MODELS, config_class
 
 WITH_PRESETS = [name for name in MODELS if config_class(name).presets]
 

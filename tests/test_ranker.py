@@ -16,16 +16,16 @@ import trustjax
 from trustjax.data.arrays import rows_or_empty
 from trustjax.data.events import Events, Links
 from trustjax.data.ids import TEXT, UNKNOWN, Ids
-from trustjax.models import device_lists
-from trustjax.models.blend.networks import Layer, Network
-from trustjax.models.blend.ranker import accelerated, examples, lists, steps, training
-from trustjax.models.blend.ranker.candidates import find_candidates
-from trustjax.models.blend.ranker.features import describe, of_vectors
-from trustjax.models.blend.ranker.index import Index
-from trustjax.models.blend.ranker.lists import LEAST_OF_CANDIDATES
-from trustjax.models.blend.ranker.queries import make_queries
-from trustjax.models.tasks import list_scores, validation_users
+from trustjax.recipes.tasks import list_scores, validation_users
+from trustjax.serving import device_lists
 from trustjax.training.run import Run
+from trustjax.trustblend.networks import Layer, Network
+from trustjax.trustblend.ranker import accelerated, examples, lists, steps, training
+from trustjax.trustblend.ranker.candidates import find_candidates
+from trustjax.trustblend.ranker.features import describe, of_vectors
+from trustjax.trustblend.ranker.index import Index
+from trustjax.trustblend.ranker.lists import LEAST_OF_CANDIDATES
+from trustjax.trustblend.ranker.queries import make_queries
 
 GROUPS = 5
 SIZES = {"users": 500, "items": 400, "ratings": 12_000, "links": 4000, "communities": GROUPS, "tail": 0.6}

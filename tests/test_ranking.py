@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse as sp
 
 import trustjax
-from trustjax.models import device_lists, ranking
+from trustjax.serving import device_lists, ranking
 
 
 @pytest.mark.parametrize("digits", [0, 9], ids=["ties", "no ties"])

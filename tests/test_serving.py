@@ -9,8 +9,8 @@ from conftest import RATINGS, links, rmse, triples
 
 import trustjax
 from trustjax.data.merging import merged, read_activity
-from trustjax.models import fitted
-from trustjax.models.registry import config_class
+from trustjax.registry import config_class
+from trustjax.serving import fitted
 
 COMMUNITIES = 5
 

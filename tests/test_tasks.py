@@ -10,7 +10,7 @@ from conftest import links, rmse, triples
 
 import trustjax
 from trustjax.data.events import Events
-from trustjax.models.tasks import LISTS, RATINGS
+from trustjax.recipes.tasks import LISTS, RATINGS
 
 
 def frame(rows, *names):
@@ -72,7 +72,7 @@ def test_validation_takes_the_newest_part_unless_times_are_ignored(task, small):
 def test_validation_rows_are_scored_and_never_trained_on(name, small):
     rest, held_out, _ = trustjax.random_split(small)
     given = trustjax.load_test([*triples(held_out), ("stranger", "i1", 3), ("u1", "novelty", 3)])
-    model = trustjax.fit(trustjax.models.registry.config_class(name)(trials=2), small.without_times(), validation=given)
+    model = trustjax.fit(trustjax.registry.config_class(name)(trials=2), small.without_times(), validation=given)
     assert triples(model.data) == triples(rest)
     assert model.validation["rmse"] == pytest.approx(rmse(model, given), abs=1e-4)
 

@@ -9,8 +9,8 @@ from conftest import needs_public_data, rmse
 
 import trustjax
 from trustjax.graph.rewiring import rewired_links
-from trustjax.models.biases import solve_biases
-from trustjax.models.registry import MODELS, config_class
+from trustjax.registry import MODELS, config_class
+from trustjax.serving.biases import solve_biases
 from trustjax.training.descent import Descent
 from trustjax.training.loop import train
 from trustjax.training.search import Trial, coordinate_search
@@ -64,7 +64,7 @@ def test_biases_equal_ridge_regression(small):
 def test_a_grid_under_vmap_equals_one_by_one(small, monkeypatch):
     found = []
     for limit in (0, 10**9):
-        monkeypatch.setattr("trustjax.models.trials._SMALL_FOR_CPU", limit)
+        monkeypatch.setattr("trustjax.recipes.trials._SMALL_FOR_CPU", limit)
         model = trustjax.fit("biased_mf", small, grid={"penalty": [0.1, 1, 9], "rank": [2, 4]})
         assert model.trials[0].settings.items() <= model.hparams.items()
         found.append({(trial.settings["penalty"], trial.settings["rank"]): trial.rmse for trial in model.trials})

@@ -13,15 +13,15 @@ from trustjax.data.arrays import unit_rows
 from trustjax.data.events import Events, joined, take
 from trustjax.data.splits import cut_at
 from trustjax.graph.rows import rows_of
-from trustjax.models.blend.networks import Network
-from trustjax.models.blend.rater import Rater, gaussians
-from trustjax.models.blend.rater.activity import Activity
-from trustjax.models.blend.rater.examples import Fitter
-from trustjax.models.blend.rater.levels import Levels
-from trustjax.models.blend.rater.recency import Clock
-from trustjax.models.blend.rater.similarity import similarity_sums
-from trustjax.models.blend.rater.training import learn_rater
 from trustjax.training.run import Run
+from trustjax.trustblend.networks import Network
+from trustjax.trustblend.rater import Rater, gaussians
+from trustjax.trustblend.rater.activity import Activity
+from trustjax.trustblend.rater.examples import Fitter
+from trustjax.trustblend.rater.levels import Levels
+from trustjax.trustblend.rater.recency import Clock
+from trustjax.trustblend.rater.similarity import similarity_sums
+from trustjax.trustblend.rater.training import learn_rater
 
 PLANTED = {"users": 900, "items": 200, "ratings": 20_000, "links": 7000, "communities": 5, "tail": 0.5, "seed": 3}
 

@@ -1,7 +1,20 @@
 from . import losses, pretraining, sparse, studies
+from .baselines.lists.bpr import BPR
+from .baselines.lists.diffnet import DiffNet
+from .baselines.lists.ease import EASE
+from .baselines.lists.ials import IALS
+from .baselines.lists.lightgcn import LightGCN
+from .baselines.lists.mhcn import MHCN
+from .baselines.lists.popular import Popular, Trending
+from .baselines.lists.spectral import Spectral
+from .baselines.ratings.neighbours import ItemCF, UserCF
+from .baselines.ratings.social import GWNMF, PMF, RSTE, BoundedMF, SocialMF, SoRec, SoReg, TrustMF
+from .baselines.ratings.svd import BiasedMF, SoTPSVD, SVDpp, TrustSVD
+from .baselines.ratings.walks import MoleTrust, TidalTrust, TrustWalker
 from .data.dataset import Dataset
+from .data.loading import load_data, load_test
 from .data.public import load_dataset
-from .data.readers import ReadOptions, load_data, load_test
+from .data.readers import ReadOptions
 from .data.splits import Split, given_split, k_folds, random_split, time_split, time_splits
 from .data.synthetic import synthetic_data
 from .data.writers import write_table
@@ -9,30 +22,18 @@ from .errors import InputError
 from .evaluation.protocol import Evaluation, evaluate
 from .evaluation.report import write_report
 from .evaluation.trust_check import trust_check
+from .fitting import fit
 from .graph.cliques import trust_cliques
 from .graph.degrees import trust_degrees
 from .graph.propagation import propagate_trust
 from .graph.standing import standing
-from .models.biases import Bias
-from .models.blend.config import TrustBlend
-from .models.factors import FactorModel
-from .models.fitting import fit
-from .models.hyperparameters import setting, tuned
-from .models.lists.bpr import BPR
-from .models.lists.diffnet import DiffNet
-from .models.lists.ease import EASE
-from .models.lists.ials import IALS
-from .models.lists.lightgcn import LightGCN
-from .models.lists.mhcn import MHCN
-from .models.lists.popular import Popular, Trending
-from .models.lists.sampled import SampledModel
-from .models.lists.spectral import Spectral
-from .models.model import Model, load
-from .models.ratings.dlmf import DLMF
-from .models.ratings.neighbours import ItemCF, UserCF
-from .models.ratings.social import GWNMF, PMF, RSTE, BoundedMF, SocialMF, SoRec, SoReg, TrustMF
-from .models.ratings.svd import BiasedMF, SoTPSVD, SVDpp, TrustSVD
-from .models.ratings.walks import MoleTrust, TidalTrust, TrustWalker
+from .papers.dlmf import DLMF
+from .recipes.biases import Bias
+from .recipes.factors import FactorModel
+from .recipes.hyperparameters import setting, tuned
+from .recipes.sampled import SampledModel
+from .serving.model import Model, load
+from .trustblend.config import TrustBlend
 
 __all__ = [
     "BPR",

@@ -16,8 +16,8 @@ from trustjax.errors import notice, require
 from trustjax.evaluation import protocol, report
 from trustjax.evaluation.text_tables import as_text_table
 from trustjax.evaluation.trust_check import TrustCheck, trust_check
-from trustjax.models.config import Config
-from trustjax.models.registry import config_class
+from trustjax.recipes.config import Config
+from trustjax.registry import config_class
 
 _ADDED = ("bias", "popular", "trending")  # the baselines that the evaluation adds where they apply
 

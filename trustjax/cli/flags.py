@@ -6,7 +6,7 @@ from typing import NamedTuple
 from absl import flags
 from absl.flags import FlagValues
 
-from trustjax.models.registry import DEFAULT_MODEL, MODELS
+from trustjax.registry import DEFAULT_MODEL, MODELS
 
 
 def _text(values: FlagValues, **helps: str) -> None:

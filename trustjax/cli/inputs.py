@@ -7,11 +7,12 @@ import pyarrow as pa
 from absl.flags import FlagValues
 
 from trustjax.data.dataset import Dataset
+from trustjax.data.loading import load_data, load_test
 from trustjax.data.public import load_dataset
-from trustjax.data.readers import USERS, ReadOptions, is_number, load_data, load_test, read_ids
+from trustjax.data.readers import USERS, ReadOptions, is_number, read_ids
 from trustjax.errors import InputError, notice, require
-from trustjax.models.config import Config
-from trustjax.models.fitting import usable_data
+from trustjax.fitting import usable_data
+from trustjax.recipes.config import Config
 
 
 def read_options(flags: FlagValues) -> ReadOptions:

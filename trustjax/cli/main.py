@@ -84,7 +84,7 @@ def _usage(program: str, summary: str, values: flags.FlagValues) -> str:
         default = values[name].default_as_str if values[name].default else None
         entries[f"--{name}"] = values[name].help.split(";\n")[0] + (f" Default: {default}." if default else "")
     if "model" in values and values.model:
-        from trustjax.models.registry import config_class
+        from trustjax.registry import config_class
 
         config = config_class(values.model)
         summary += (

@@ -13,7 +13,7 @@ from trustjax.cli.outputs import check_outputs, summariser, write
 from trustjax.data.ids import UNKNOWN, Ids, as_ids, unescape_formulas
 from trustjax.data.readers import ITEMS, USERS, read_ids, read_pairs
 from trustjax.errors import EmptyError, notice, require
-from trustjax.models.model import Model, load
+from trustjax.serving.model import Model, load
 
 
 def predict(flags: FlagValues) -> None:

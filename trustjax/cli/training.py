@@ -11,10 +11,10 @@ from trustjax.data.dataset import Dataset
 from trustjax.errors import require
 from trustjax.evaluation.text_tables import as_text_table
 from trustjax.files import make_folder
-from trustjax.models.config import Config
-from trustjax.models.fitting import fit
-from trustjax.models.model import Model, load
-from trustjax.models.registry import DEFAULT_MODEL, config_class
+from trustjax.fitting import fit
+from trustjax.recipes.config import Config
+from trustjax.registry import DEFAULT_MODEL, config_class
+from trustjax.serving.model import Model, load
 
 _MOST_LEVELS = 21  # whole and half points from 0 to 10
 

@@ -10,7 +10,8 @@ from trustjax.data.arrays import sorted_matrix
 from trustjax.data.dataset import Dataset, Profiles
 from trustjax.data.events import Events, Links, joined
 from trustjax.data.ids import UNKNOWN, Ids
-from trustjax.data.readers import ReadOptions, Source, check_same_clock, number_links, read_events, read_links
+from trustjax.data.loading import number_links
+from trustjax.data.readers import ReadOptions, Source, check_same_clock, read_events, read_links
 
 
 def read_activity(

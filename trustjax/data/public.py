@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from trustjax.data.dataset import Dataset
-from trustjax.data.readers import ReadOptions, load_data
+from trustjax.data.loading import load_data
+from trustjax.data.readers import ReadOptions
 from trustjax.data.synthetic import synthetic_data
 from trustjax.errors import InputError, require, require_choice
 

@@ -7,7 +7,8 @@ import pyarrow.compute as pc
 from trustjax.data.arrays import pair_keys, unit_rows
 from trustjax.data.dataset import Dataset
 from trustjax.data.ids import as_text
-from trustjax.data.readers import Entries, ReadOptions, assemble
+from trustjax.data.loading import assemble
+from trustjax.data.readers import Entries, ReadOptions
 from trustjax.errors import require
 
 _RANK = 4

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from trustjax.data.arrays import rows_or_empty, take_known
 from trustjax.data.dataset import COLD_BELOW, Dataset
 from trustjax.data.splits import Split
-from trustjax.models.tasks import relevant_items
+from trustjax.recipes.tasks import relevant_items
 
 
 class Tested(NamedTuple):

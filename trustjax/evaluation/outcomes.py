@@ -13,8 +13,8 @@ from trustjax.errors import require_choice
 from trustjax.evaluation import metrics, summary
 from trustjax.evaluation.folds import ALL, COLD_USERS, GROUPS, NEW_USERS, UNPOPULAR_ITEMS, Fold, Tested, View
 from trustjax.evaluation.significance import Difference, paired_differences
-from trustjax.models.scorer import Distribution
-from trustjax.models.tasks import list_scores
+from trustjax.recipes.tasks import list_scores
+from trustjax.serving.scorer import Distribution
 
 _PAIRED_LIST_SCORES = ("ndcg", "recall", "hit_rate", "popularity_bias")
 _DIFFERENCES = pa.schema(

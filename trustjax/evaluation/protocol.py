@@ -16,11 +16,11 @@ from trustjax.evaluation.folds import Fold, describe_fold
 from trustjax.evaluation.outcomes import Evaluation, Outcome, lengths
 from trustjax.evaluation.outside import outside_outcomes, read_beside
 from trustjax.evaluation.summary import NO_GRAPH, REWIRED
+from trustjax.fitting import fit, usable_data
 from trustjax.graph.rewiring import rewired_links
-from trustjax.models.config import Config
-from trustjax.models.fitting import fit, usable_data
-from trustjax.models.model import Model
-from trustjax.models.registry import as_config
+from trustjax.recipes.config import Config
+from trustjax.registry import as_config
+from trustjax.serving.model import Model
 
 Models = Config | str | Sequence[Config | str] | Mapping[str, Config | str]
 Splits = Dataset | Split | Sequence[Split]

@@ -13,7 +13,7 @@ import numpy as np
 from trustjax.data.splits import Split
 from trustjax.evaluation.outcomes import Outcome
 from trustjax.files import make_folder, replacing
-from trustjax.models.config import Config
+from trustjax.recipes.config import Config
 
 _PACKAGE = Path(__file__).parent.parent
 _NO_EFFECT_ON_FITS = ("cli", "studies")

@@ -12,9 +12,9 @@ from trustjax.evaluation.folds import Fold, describe_fold
 from trustjax.evaluation.outcomes import Evaluation, Outcome
 from trustjax.evaluation.protocol import fit_and_score
 from trustjax.evaluation.significance import Difference
-from trustjax.models.config import Config
-from trustjax.models.registry import config_class
-from trustjax.models.tasks import TASKS, VALIDATION_TOP
+from trustjax.recipes.config import Config
+from trustjax.recipes.tasks import TASKS, VALIDATION_TOP
+from trustjax.registry import config_class
 from trustjax.studies.cells import cached_outcome
 
 PRESETS = ("paper_filmtrust", "paper_epinions", "paper_flixster")

@@ -8,11 +8,11 @@ import numpy as np
 from trustjax.data.dataset import COLD_BELOW
 from trustjax.data.splits import Split, random_split
 from trustjax.errors import require
-from trustjax.models.config import Config
-from trustjax.models.fitting import fit
-from trustjax.models.registry import MODELS, config_class
-from trustjax.models.tasks import RATINGS
+from trustjax.fitting import fit
 from trustjax.pretraining.initialisers import autoencode, visible_matrix
+from trustjax.recipes.config import Config
+from trustjax.recipes.tasks import RATINGS
+from trustjax.registry import MODELS, config_class
 from trustjax.studies.lab import Cell, Lab, Row
 from trustjax.training.run import Run
 

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from trustjax.data.readers import ReadOptions, load_data, load_test
+from trustjax.data.loading import load_data, load_test
+from trustjax.data.readers import ReadOptions
 from trustjax.data.splits import Split
 from trustjax.errors import require_choice
 

@@ -12,9 +12,9 @@ from trustjax.data.events import Events, Links
 from trustjax.data.ids import Ids, as_ids
 from trustjax.data.merging import merged
 from trustjax.errors import require
-from trustjax.models.config import Config
-from trustjax.models.fitting import fit
-from trustjax.models.model import Model
+from trustjax.fitting import fit
+from trustjax.recipes.config import Config
+from trustjax.serving.model import Model
 from trustjax.studies.lab import Lab, Row
 
 _TARGETS = 5

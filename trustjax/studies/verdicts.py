@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from trustjax.data.splits import Split
 from trustjax.errors import require
 from trustjax.evaluation.outcomes import Evaluation
-from trustjax.models.tasks import TASKS
+from trustjax.recipes.tasks import TASKS
 from trustjax.studies.lab import Cell, Lab, Row
 from trustjax.studies.papers import DLMF_RIVALS, EXTRACTORS, SAME_DEGREES, SOTPSVD_RIVALS, paper_form
 from trustjax.studies.planted import planted_split

@@ -6,12 +6,10 @@ A source passes through these steps:
     formats, text, objects   bytes or a Python object -> `Cells`, with `headers` finding where text's data starts
     layouts, columns, lists  `Cells` -> a `Table` of the columns that have a role, by the words in `names`
     entries, lookups         a `Table` -> ids, with `values`, `scales` and `times` for the other columns
-    loading                  ids and values -> a `Dataset`
 """
 
 from trustjax.data.readers.cells import Source
 from trustjax.data.readers.entries import Entries, read_events, read_interactions, read_links, read_ratings
-from trustjax.data.readers.loading import assemble, load_data, load_test, number_links
 from trustjax.data.readers.lookups import Outside, read_ids, read_outside, read_pairs
 from trustjax.data.readers.names import ITEMS, USERS
 from trustjax.data.readers.options import DEFAULT_OPTIONS, ReadOptions
@@ -26,12 +24,8 @@ __all__ = [
     "Outside",
     "ReadOptions",
     "Source",
-    "assemble",
     "check_same_clock",
     "is_number",
-    "load_data",
-    "load_test",
-    "number_links",
     "read_events",
     "read_ids",
     "read_interactions",

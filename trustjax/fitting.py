@@ -1,0 +1,200 @@
+"""From a config and data to a fitted model: validate, choose, then learn from everything."""
+
+import contextlib
+import dataclasses
+import itertools
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from trustjax.data.dataset import Dataset
+from trustjax.data.ids import UNKNOWN, as_ids
+from trustjax.data.splits import Split, given_split
+from trustjax.errors import require
+from trustjax.files import PathLike, check_writable
+from trustjax.graph.defence import Defence, defend
+from trustjax.recipes.biases import Bias
+from trustjax.recipes.config import Config
+from trustjax.recipes.hyperparameters import search_space
+from trustjax.registry import as_config
+from trustjax.serving.fitted import Fitted, counted
+from trustjax.serving.model import Model
+from trustjax.serving.storage import VERSION
+from trustjax.training.checkpoints import Checkpoints
+from trustjax.training.run import Run
+from trustjax.training.search import Trial, Validator, coordinate_search
+
+Grid = Mapping[str, Sequence[Any]]
+
+
+def fit(
+    config: Config | str,
+    data: Dataset,
+    *,
+    task: str | None = None,
+    validation: Dataset | None = None,
+    ignore_time: bool = False,
+    anchors: Any = None,
+    grid: Grid | None = None,
+    seed: int = 0,
+    progress: bool = False,
+    devices: Sequence[Any] | None = None,
+    checkpoint_dir: PathLike | None = None,
+    output: PathLike | None = None,
+) -> Model:
+    """Fits a model. Open hyperparameters are chosen on a validation part of `data`; the model then learns from all.
+
+    If the data has times, that part is the newest, so that the model is ready for what comes next.
+
+    Args:
+        config: A config such as `SoTPSVD(rank=10)`, or a model's name.
+        data: The events and links.
+        task: `ratings` or `lists`: what is learned and tuned. By default, ratings where model and data have them.
+        validation: Pairs to choose on, from `load_test`, in place of a part of `data`. They are never trained on.
+        ignore_time: Whether to fit as if nothing had a time.
+        anchors: The ids of users known to be real, from whom trust flows when the model is to `defend` itself.
+        grid: Values to try for some hyperparameters, in every combination, in place of the built-in search.
+            `Model.trials` holds the results.
+        seed: On a CPU, the same seed gives the same model.
+        progress: Whether to show phases and progress bars on standard error.
+        devices: JAX devices that share the work, such as `jax.devices()`.
+        checkpoint_dir: A folder from which the same call goes on after a kill. Success empties it.
+        output: Where to save the model. It is saved before the checkpoints are cleared.
+    """
+    config = as_config(config)
+    config = config.replace(task=task) if task else config
+    data = usable_data(config, data)
+    data = data.without_times() if ignore_time else data
+    if validation is not None:
+        require(isinstance(validation, Dataset), "validation must come from trustjax.load_test")
+        data = given_split(data, validation).train
+    config = config.for_data(data)
+    require(
+        validation is None or config.task != "ratings" or validation.has_ratings, "the validation data has no ratings"
+    )
+    require(seed >= 0, "the seed must not be negative")
+    if output is not None:
+        check_writable(output)
+    run = Run(seed, progress, validation=validation, notes=_notes_on_time(data, validation))
+    whole, defence = data, _defence(config, data, anchors, run)
+    data = counted(whole, defence)
+
+    def identity() -> str:
+        digests = " ".join(each.fingerprint for each in (data, validation) if each is not None)
+        return f"trustjax {VERSION}\n{config}\ngrid {grid or {}}\nseed {seed}\ndata {digests}\n"
+
+    if devices is not None and len(devices) > 1:
+        from trustjax.devices import make_mesh, require_agreement
+
+        run = dataclasses.replace(run, mesh=make_mesh(devices))
+        require_agreement(run.mesh, identity())
+    if checkpoint_dir is not None:
+        run = dataclasses.replace(run, checkpoints=Checkpoints(checkpoint_dir, identity()))
+
+    if "jax" in sys.modules:  # else nothing is compiled yet, and this model may not need it
+        from trustjax.compiling import make_room
+
+        make_room()
+    with _on_device(devices):
+        config, trials = _choose(config, data, grid or {}, run)
+        scorer = config.learn(data, run)
+    if validation is not None and not run.scores:
+        run.scores[config.aim.metric] = config.aim.score(scorer, Split(data, validation))
+    curve = trials[0].curve if trials else None
+    fitted = Fitted(whole, scorer, defence)
+    model = Model(config.name, config.hparams, fitted, run.scores, curve, trials, run.seconds, run.notes)
+    if output is not None:
+        model.save(output)
+    if run.checkpoints:
+        run.checkpoints.clear()
+    return model
+
+
+def usable_data(config: Config, data: Dataset) -> Dataset:
+    """The data that a model may see. One that ignores trust keeps no links in its file."""
+    require(isinstance(data, Dataset), "data must come from trustjax.load_data or trustjax.load_dataset")
+    require(len(data), "there are no ratings or interactions to learn from")
+    config.task_for(data)
+    require(
+        data.trust is not None or not config.needs_trust,
+        f"{config.name} needs a trust file; give --trust, or choose a model such as trustblend or svdpp",
+    )
+    return data if config.needs_trust or config.reads_trust or config.defend else data.with_trust(None)
+
+
+def _defence(config: Config, data: Dataset, anchors: Any, run: Run) -> Defence | None:
+    if not config.defend or (data.links is None and anchors is None):
+        return None
+    rows = None if anchors is None else data.users.find(as_ids(anchors))
+    require(rows is None or (rows != UNKNOWN).any(), "the data has none of the anchors")
+    with run.phase("standing"):
+        defence, note = defend(data, None if rows is None else rows[rows != UNKNOWN])
+    run.notes.append(note)
+    return defence
+
+
+def _notes_on_time(data: Dataset, validation: Dataset | None) -> list[str]:
+    if not data.timed:
+        return []
+    notes = [
+        "times: prepared for what comes after the data" + (", by validating on its newest part" * (validation is None))
+    ]
+    if data.links is not None and data.links.time is None:
+        notes.append("links have no dates, so they could not be cut at the time of the validation")
+    return notes
+
+
+def _on_device(devices: Sequence[Any] | None) -> contextlib.AbstractContextManager[Any]:
+    """Work that is not shared runs on this process's first device."""
+    if not devices:
+        return contextlib.nullcontext()
+    import jax
+
+    return jax.default_device(next(device for device in devices if device.process_index == jax.process_index()))
+
+
+def _choose(config: Config, data: Dataset, grid: Grid, run: Run) -> tuple[Config, list[Trial]]:
+    """The config with nothing left open, and the trials with the chosen one first. The scores go to `run`."""
+    if not (config.needs_validation or grid):
+        return config, []
+    require(all(len(values) for values in grid.values()), "every hyperparameter in a grid needs a value")
+    points = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())] if grid else []
+    points = [{name: getattr(config.replace(**point), name) for name in point} for point in points]
+    split = config.aim.hold_out(data, run.seed) if run.validation is None else Split(data, run.validation)
+    trials, baseline = [], {}
+    if config.task == "ratings" and "user_bias_penalty" in config.hparams:  # cheap to tune, so first and alone
+        bias = Bias(
+            task="ratings", **{name: config.hparams[name] for name in ("user_bias_penalty", "item_bias_penalty")}
+        )
+        with run.phase("tuning biases"):
+            trials = _search(bias, bias.validator(split, run), split)
+        config, baseline = config.replace(**trials[0].settings), {"bias_rmse": trials[0].rmse}
+    if points or not isinstance(config, Bias):  # even with nothing left to choose, the score must be the model's own
+        with run.phase("tuning"):
+            validator = config.validator(split, run)
+            trials = (
+                sorted(validator(points), key=lambda trial: trial.error)
+                if points
+                else _search(config, validator, split)
+            )
+            trials = _at_lower_rates(config, validator, trials)
+    run.scores.update(trials[0].scores | baseline)
+    return config.replace(**trials[0].settings).at_start(), trials
+
+
+def _search(config: Config, validator: Validator, split: Split) -> list[Trial]:
+    spaces = {field.name: search_space(field, config.task) for field in config.open_fields()}
+    start, grids = ({name: space[part] for name, space in spaces.items()} for part in (0, 1))
+    always = [field.name for field in config.open_fields() if field.metadata.get("always")]
+    return coordinate_search(validator, start, grids, config.budget(split.train), config.tolerance(split), always)
+
+
+def _at_lower_rates(config: Config, validator: Validator, trials: list[Trial]) -> list[Trial]:
+    """If the best settings stop before their first step, tries them with smaller steps."""
+    for _ in range(2):
+        if trials[0].settings.get("steps") != 0 or config.hparams.get("steps") == 0:
+            break
+        settings = {name: value for name, value in trials[0].settings.items() if name != "steps"}
+        rate = config.replace(**settings).at_start().hparams["learning_rate"]
+        trials = [*validator([settings | {"learning_rate": rate / 5}]), *trials]
+    return trials

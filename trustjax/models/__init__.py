@@ -1,1 +1,0 @@
-"""A frozen config for each named model, the fitted `Model`, and its file."""

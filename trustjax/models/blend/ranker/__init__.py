@@ -1,5 +1,0 @@
-"""trustblend's lists, in three stages: candidates, named features, and a listwise network."""
-
-from trustjax.models.blend.ranker.scorer import Ranker
-
-__all__ = ["Ranker"]

@@ -1,1 +1,0 @@
-"""Models that predict ratings. The two papers' models can also learn lists."""

@@ -1,0 +1,1 @@
+"""The two papers' models: DLMF and SoTPSVD."""

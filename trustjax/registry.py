@@ -1,0 +1,68 @@
+"""The models by name. Each is imported when it is asked for, so a command loads only what it needs."""
+
+import pkgutil
+from typing import TYPE_CHECKING
+
+from trustjax.errors import require_choice
+
+if TYPE_CHECKING:
+    from trustjax.recipes.config import Config
+
+DEFAULT_MODEL = "trustblend"
+MODELS = {
+    "trustblend": "trustblend.config:TrustBlend",
+    "sotpsvd": "baselines.ratings.svd:SoTPSVD",
+    "dlmf": "papers.dlmf:DLMF",
+    "trustsvd": "baselines.ratings.svd:TrustSVD",
+    "svdpp": "baselines.ratings.svd:SVDpp",
+    "biased_mf": "baselines.ratings.svd:BiasedMF",
+    "pmf": "baselines.ratings.social:PMF",
+    "bounded_mf": "baselines.ratings.social:BoundedMF",
+    "rste": "baselines.ratings.social:RSTE",
+    "socialmf": "baselines.ratings.social:SocialMF",
+    "trustmf": "baselines.ratings.social:TrustMF",
+    "sorec": "baselines.ratings.social:SoRec",
+    "soreg": "baselines.ratings.social:SoReg",
+    "gwnmf": "baselines.ratings.social:GWNMF",
+    "user_cf": "baselines.ratings.neighbours:UserCF",
+    "item_cf": "baselines.ratings.neighbours:ItemCF",
+    "tidaltrust": "baselines.ratings.walks:TidalTrust",
+    "moletrust": "baselines.ratings.walks:MoleTrust",
+    "trustwalker": "baselines.ratings.walks:TrustWalker",
+    "spectral": "baselines.lists.spectral:Spectral",
+    "ials": "baselines.lists.ials:IALS",
+    "ease": "baselines.lists.ease:EASE",
+    "bpr": "baselines.lists.bpr:BPR",
+    "lightgcn": "baselines.lists.lightgcn:LightGCN",
+    "diffnet": "baselines.lists.diffnet:DiffNet",
+    "mhcn": "baselines.lists.mhcn:MHCN",
+    "bias": "recipes.biases:Bias",
+    "popular": "baselines.lists.popular:Popular",
+    "trending": "baselines.lists.popular:Trending",
+}
+# The scorers that a file can name. These tags, and the field names of the types and of what they hold, are the format.
+SCORERS = {
+    "both": "serving.scorer:Both",
+    "biases": "serving.biases:Biases",
+    "tables": "serving.tables:Tables",
+    "vectors": "serving.vectors:Vectors",
+    "chart": "baselines.lists.popular:Chart",
+    "nearest_users": "baselines.ratings.neighbours:NearestUsers",
+    "nearest_items": "baselines.ratings.neighbours:NearestItems",
+    "walks": "baselines.ratings.walks:Walks",
+    "random_walks": "baselines.ratings.walks:RandomWalks",
+    "item_weights": "baselines.lists.ease:ItemWeights",
+    "rater": "trustblend.rater:Rater",
+    "ranker": "trustblend.ranker:Ranker",
+}
+
+
+def config_class(name: str) -> type["Config"]:
+    """The config of a named model."""
+    require_choice("model", name, MODELS)
+    return pkgutil.resolve_name(f"trustjax.{MODELS[name]}")
+
+
+def as_config(model: "Config | str") -> "Config":
+    """A config as it is, or a named model's defaults."""
+    return config_class(model)() if isinstance(model, str) else model

@@ -1,0 +1,1 @@
+"""A fitted `Model`, the scorers behind it, and its file. Nothing here needs JAX."""

@@ -1,0 +1,42 @@
+"""The default model."""
+
+import dataclasses
+from typing import ClassVar
+
+from trustjax.data.dataset import Dataset
+from trustjax.recipes.config import Config
+from trustjax.recipes.hyperparameters import setting
+from trustjax.serving.scorer import Both, Scorer
+from trustjax.training.run import Run
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrustBlend(Config):
+    """A rating model on Bayesian factors, and a ranker on walks and spectral features. It needs no tuning."""
+
+    name: ClassVar[str] = "trustblend"
+    tasks: ClassVar[tuple[str, ...]] = ("both", "ratings", "lists")
+    reads_trust: ClassVar[bool] = True
+
+    defend: bool = setting(True, "bound what accounts that no real user trusts can do together")
+    rank: int = setting(8, "the number of latent factors", low=0, high=16)
+    sweeps: int | None = setting(
+        None, "rounds of variational updates; by default 40, down to 12 on large data", kind=int, low=1
+    )
+    folds: int = setting(10, "each training rating is described from the other folds", low=2)
+    epochs: int = setting(8, "passes over the examples of each network; 0 leaves the factors and walks alone")
+
+    def learn(self, data: Dataset, run: Run) -> Scorer:
+        # Imported here, so that opening a saved model's config needs no JAX.
+        from trustjax.trustblend.ranker.training import learn_ranker
+        from trustjax.trustblend.rater.training import learn_rater
+
+        # The ranker is far the smaller, so it is the one to keep in memory while the other trains.
+        ranker, of_lists = learn_ranker(data, run, epochs=0 if self.task == "ratings" else self.epochs)
+        if self.task == "lists":
+            run.scores.update(of_lists)
+            return ranker
+        options = {name: self.hparams[name] for name in ("rank", "sweeps", "folds", "epochs")}
+        rater, of_ratings = learn_rater(data, run, **options)
+        run.scores.update(of_ratings | of_lists)
+        return Both(rater, ranker)

@@ -48,8 +48,17 @@ def _files(values: FlagValues, prefix: str = "A file of") -> None:
         scale="The lowest and highest possible rating, such as 1,5. By default, as seen.",
         unrated="Rating values that mean 'met but not rated', such as 0.",
     )
-    _text(values, time_format="The form of ambiguous times, such as %d/%m/%Y.")
-    _switches(values, undirected="Each link also holds in reverse.")
+    _text(
+        values,
+        time_format="The form of ambiguous times, such as %d/%m/%Y.",
+        skip_rows="How many lines to skip at the top of a file, such as 2, or trust=2 for one file of several.",
+        sheet="The sheet of a workbook to read, such as Orders, or ratings=Stars,trust=Friends.",
+    )
+    _switches(
+        values,
+        undirected="Each link also holds in reverse.",
+        skip_bad_rows="Leave out and count faulty rows, such as those of guests without an id.",
+    )
     flags.DEFINE_string("encoding", "utf-8", "The encoding of text files.", flag_values=values)
 
 

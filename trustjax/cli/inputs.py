@@ -14,6 +14,11 @@ from trustjax.errors import InputError, notice, require
 from trustjax.fitting import usable_data
 from trustjax.recipes.config import Config
 
+_FILE_FLAGS = """
+    ratings interactions trust distrust item_attributes user_attributes test validation
+    anchors pairs exclude users items forget forget_items
+""".split()
+
 
 def read_options(flags: FlagValues) -> ReadOptions:
     """The flags that say how to read files."""
@@ -23,7 +28,8 @@ def read_options(flags: FlagValues) -> ReadOptions:
     if "scale" in given:
         require(all(map(is_number, given["scale"])), "--scale takes LOWEST,HIGHEST, such as 1,5")
         given["scale"] = tuple(map(float, given["scale"]))
-    return ReadOptions(**given)
+    options, files = ReadOptions(**given), [name for name in _FILE_FLAGS if name in flags and flags[name].value]
+    return options.for_several_files() if len(files) > 1 else options
 
 
 def data_files(flags: FlagValues) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Raw ids, and the row numbers that stand for them inside the library."""
 
+import contextlib
+import datetime
 import decimal
 import functools
 import numbers
@@ -17,6 +19,12 @@ UNKNOWN = -1
 TEXT = pa.large_string()  # a column of `pa.string()` holds 2 GiB at most
 NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _FLOAT_FORM = r"^-?((0|[1-9]\d*)\.0+|\d(\.\d+)?e\+\d\d)$"  # a whole number as pandas, NumPy or R may write it
+
+# As a spreadsheet saves an ISBN, or as any program writes a float above 2⁵³.
+_ROUNDED = r"^-?(\d([.,]\d{1,5})?E\+1[1-4]|\d([.,]\d+)?(E\+15|[eE]\+(1[6-9]|[2-9]\d))|(9\.\d{7,}e\+15)|\d{17,}\.0)$"
+_LISTS = (list, tuple, set, frozenset, np.ndarray)
+_PLAIN_TYPES = {pa.string(): TEXT, pa.string_view(): TEXT, pa.null(): TEXT, pa.binary_view(): pa.large_binary()}
+_PLAIN_TYPES[pa.float16()] = pa.float32()
 
 
 class Ids:
@@ -93,38 +101,65 @@ def _without_decimals(names: pa.Array) -> pa.Array:
     return pa.array([value_text(decimal.Decimal(name)) if is_float else name for name, is_float in marked], TEXT)
 
 
+def as_array(values: Any) -> pa.Array:
+    """Any column as one Arrow array of a plain type. Python values of mixed types become text."""
+    if not isinstance(values, pa.Array | pa.ChunkedArray):
+        values = _from_python(values)
+    if isinstance(values, pa.ChunkedArray):
+        chunks = list(map(as_array, values.chunks or [pa.array([], TEXT)]))
+        return chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
+    kind = values.type
+    if pa.types.is_dictionary(kind):
+        return as_array(values.dictionary).take(values.indices)
+    if isinstance(kind, pa.BaseExtensionType):
+        return as_array(values.storage)
+    return values.cast(_PLAIN_TYPES[kind]) if kind in _PLAIN_TYPES else values
+
+
+def _from_python(values: Any) -> pa.Array | pa.ChunkedArray:
+    dtype = getattr(values, "dtype", None)
+    if getattr(dtype, "kind", "O") in "biufM" or str(dtype) in ("str", "string"):
+        return pa.array(values, from_pandas=True)
+    values = values.tolist() if hasattr(values, "tolist") else list(values)
+    types = set(map(type, values)) - {type(None)}
+    if any(issubclass(each, _LISTS) for each in types):
+        lists = [each if isinstance(each, _LISTS) else [each] if value_text(each) else [] for each in values]
+        if all(isinstance(each, np.ndarray) and each.dtype.kind == "f" for each in lists if len(each)):
+            elements = pa.array(np.concatenate([np.zeros(0, np.float32), *filter(len, lists)]))
+        else:
+            elements = as_array([element for each in lists for element in each])
+        return pa.LargeListArray.from_arrays(np.cumsum([0, *map(len, lists)]), elements)
+    if types == {dict}:
+        return pa.array([{}] * len(values))
+    if types in ({str}, {int}, {float}, {datetime.datetime}):
+        with contextlib.suppress(OverflowError, pa.ArrowInvalid):
+            return pa.array(values, TEXT if types == {str} else None, from_pandas=True)
+    return pa.array(map(value_text, values), TEXT)
+
+
 def as_text(values: Any) -> pa.Array:
     """Values as trimmed text, so that 1, 1.0 and "1" are the same. A missing value becomes ""."""
-    if not isinstance(values, pa.Array | pa.ChunkedArray):
-        dtype = getattr(values, "dtype", None)
-        if getattr(dtype, "kind", "O") in "iufM" or str(dtype) in ("str", "string"):
-            values = pa.array(values, from_pandas=True)
-        else:
-            values = pa.array(map(value_text, values), TEXT)
-    if isinstance(values, pa.ChunkedArray) and pa.types.is_dictionary(values.type):
-        values = pa.chunked_array(map(as_text, values.chunks), TEXT)
-    if pa.types.is_dictionary(values.type):
-        return as_text(values.dictionary).take(values.indices).fill_null("")
-    is_uuid = values.type == pa.binary(16) or isinstance(values.type, pa.BaseExtensionType)
-    if is_uuid or pa.types.is_nested(values.type) or pa.types.is_decimal(values.type):
-        return as_text(values.to_pylist())
-    if pa.types.is_float16(values.type):
-        values = values.cast(pa.float32())
-    text = values.cast(TEXT)
-    if pa.types.is_floating(values.type):  # Arrow would print a large whole number as 1e+15
-        whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**63))
-        text = pc.if_else(whole, values.cast(pa.int64(), safe=False).cast(TEXT), text)
-    text = pc.utf8_trim_whitespace(text.fill_null("") if text.null_count else text)
-    if isinstance(text, pa.ChunkedArray):
-        return text.chunk(0) if text.num_chunks == 1 else text.combine_chunks()
-    return text
+    values = as_array(values)
+    kind = values.type
+    if kind == pa.binary(16) or pa.types.is_nested(kind) or pa.types.is_decimal(kind):
+        values = pa.array(map(value_text, values.to_pylist()), TEXT)
+    elif pa.types.is_floating(kind):  # Arrow would print a large whole number as 1e+15
+        whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**53))
+        text = pc.if_else(whole, values.cast(pa.int64(), safe=False).cast(TEXT), values.cast(TEXT))
+        values = pc.if_else(pc.is_nan(values), None, text)
+    elif kind != TEXT:
+        values = values.cast(TEXT)
+    return pc.utf8_trim_whitespace(values.fill_null("") if values.null_count else values)
 
 
 def as_ids(values: Any) -> pa.Array:
     """One id or several, as text."""
-    if isinstance(values, str) or not isinstance(values, Iterable):
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         values = [values]
+    values = as_array(values)
     names = as_text(values)
+    is_exact = not pa.types.is_floating(values.type) or not is_rounded(values, names).any()
+    require(is_exact, "an id was rounded, as a float too large to be exact; give ids as text or integers")
     require(pc.min(pc.binary_length(names)).as_py() != 0, "an id is blank")
     return names
 
@@ -135,15 +170,27 @@ def value_text(value: Any) -> str:
         return str(value)
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return ""
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
     if isinstance(value, decimal.Decimal):
         return str(int(value)) if value.is_finite() and value == int(value) else f"{value.normalize():f}"
     if isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral):
         number = float(value)
+        if abs(number) >= 2**53:
+            return np.format_float_scientific(number, trim="-")
         return "" if np.isnan(number) else str(int(number) if number.is_integer() else value)
     if not isinstance(value, bytes):
         return str(value)
     text = value.decode(errors="surrogateescape")
     return str(uuid.UUID(bytes=value)) if len(value) == 16 and not text.isprintable() else value.decode()
+
+
+def is_rounded(values: pa.Array, text: pa.Array) -> np.ndarray:
+    """Whether each id, given also as `text`, is a number too long for the float or the spreadsheet that held it."""
+    if pa.types.is_floating(values.type):
+        floats = np.asarray(values)
+        return np.abs(floats) >= 2.0 ** (np.finfo(floats.dtype).nmant + 1)
+    return np.asarray(pc.match_substring_regex(text, _ROUNDED))
 
 
 def _runs_as_formula(text: pa.Array) -> pa.Array:

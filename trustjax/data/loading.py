@@ -32,6 +32,8 @@ def load_data(
     given = {kind: each for kind, each in (("ratings", ratings), ("interactions", interactions)) if each is not None}
     require(given, "give ratings or interactions")
     name = " and ".join(os.fspath(each) if is_path(each) else kind for kind, each in given.items())
+    if sum(map(is_path, (ratings, interactions, trust, distrust))) > 1:
+        options = options.for_several_files()
     rows, links = read_events(ratings, interactions, options), None
     if trust is not None or distrust is not None:
         links = read_links(trust, options, distrust=distrust)

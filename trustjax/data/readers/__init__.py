@@ -2,10 +2,12 @@
 
 A source passes through these steps:
 
-    packing                  a path -> bytes
-    formats, text, objects   bytes or a Python object -> `Cells`, with `headers` finding where text's data starts
-    layouts, columns, lists  `Cells` -> a `Table` of the columns that have a role, by the words in `names`
+    packing, formats         a path -> a stream, and its format
+    text, objects            text, or a table with types -> `Cells`; `dialects` and `headers` serve text
+    columns, gathering       `Cells` -> a `Table` of the columns that have a role, by the words in `names`
     entries, lookups         a `Table` -> ids, with `values`, `scales` and `times` for the other columns
+
+`lists` reads several ids in a cell, and `layouts` names what only looks like rows of pairs.
 """
 
 from trustjax.data.readers.cells import Source

@@ -1,54 +1,132 @@
-"""A source's columns before they have roles."""
+"""What every format and every Python table becomes: columns of Arrow arrays, read in batches."""
 
+import collections
 import dataclasses
 import os
+import re
+from collections.abc import Callable, Container, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from trustjax.data.ids import as_text
+from trustjax.data.readers.dialects import Dialect
+from trustjax.data.readers.names import Schema
+from trustjax.data.readers.options import ReadOptions
+from trustjax.data.readers.values import MISSING
+from trustjax.errors import InputError, require
 
-MISSING = frozenset(("", "\\N", "NULL", "null", "NA", "N/A", "n/a", "None"))
-_SAMPLE_ROWS = 300
+MAX_ROWS = 500_000_000
+HEAD_ROWS = 300
 
 Source = Any  # a path, a DataFrame, an Arrow table, a mapping of columns, rows, or a SciPy matrix
+Batch = tuple[list[pa.Array], np.ndarray]  # some columns of some rows, and each row's line
 
 
-@dataclasses.dataclass(frozen=True)
-class Cells:
-    """A header, if there is one, and columns. A column becomes text only when it is needed.
+@dataclasses.dataclass(eq=False)
+class Reading:
+    """One source being read: what it should hold, and an account of the lines that give no row.
 
     Attributes:
-        names: The header.
-        columns: Arrow arrays, or sequences of Python values.
-        lines: The line or row on which each entry stands, from 1.
-        from_text: Whether the columns are already trimmed text, which a person may have typed.
-        skipped: How many lines of a preamble stand above the header or data.
+        label: Its name in messages.
+        file: The argument or flag that gave it, such as "trust".
+        schema: What it should hold.
+        options: How to read it.
+        known: Ids. A line that starts with one is data, whatever it looks like.
+        unit: What messages call a place in it.
+        skipped: How many lines are no rows, such as comments, by cause.
+        left_out: How many rows do not count, by cause.
     """
 
-    names: list[str] | None
-    columns: list[Any]
-    lines: np.ndarray
-    from_text: bool = False
-    skipped: int = 0
+    label: str
+    file: str
+    schema: Schema
+    options: ReadOptions
+    known: Container[str] = ()
+    unit: str = "row"
+    skipped: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    left_out: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+
+    @classmethod
+    def of(
+        cls, source: Source, file: str, schema: Schema, options: ReadOptions, known: Container[str] = ()
+    ) -> "Reading":
+        """The start of reading a source."""
+        return cls(os.fspath(source) if is_path(source) else file, file, schema, options, known)
+
+    @property
+    def flagged(self) -> list[str]:
+        """The columns that the user named."""
+        return self.options.columns(self.schema.flag)
+
+    @property
+    def lists_from(self) -> int | None:
+        """The position from which each line's cells are one list, if the flag ends as in `1,2-`."""
+        is_open = len(self.flagged) == 2 and re.fullmatch(r"[1-9]\d*-", self.flagged[1])
+        return int(self.flagged[1][:-1]) - 1 if is_open else None
+
+    @property
+    def advice(self) -> str:
+        """How to settle the columns."""
+        return f"name the {', '.join(self.schema.roles)} columns, in that order, with {self.schema.flag}"
+
+    def summary(self, read: str) -> str:
+        """A note of what was read, and of the lines that were no rows."""
+        skipped = ", ".join(f"{count:,} {what}" for what, count in self.skipped.items() if count)
+        return f"{self.label}: read {read}; skipped {skipped}" if skipped else f"{self.label}: read {read}"
+
+    def error(self, line: int, problem: str) -> InputError:
+        """An error that names a place."""
+        return InputError(f"{self.label}, {self.unit} {line}: {problem}")
+
+    def reject(self, count: int, cause: str, line: int, problem: str) -> None:
+        """Counts faulty rows if they may be skipped, and otherwise raises for the first."""
+        if self.schema.is_lookup:  # no summary would tell of them
+            raise self.error(line, problem)
+        if not self.options.skip_bad_rows:
+            raise self.error(line, f"{problem}; --skip_bad_rows leaves such rows out")
+        self.left_out[cause] += count
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Cells:
+    """A source's columns before they have roles. A column that nobody asks for is never touched.
+
+    Attributes:
+        names: Each column's name, or "" for each if there is no header.
+        peek: A column's first cells.
+        read: Some columns, batch by batch. It can be called once.
+        dialect: How cells are quoted, if they come from text. They are then as written.
+    """
+
+    names: list[str]
+    peek: Callable[[int], Any]
+    read: Callable[[list[int]], Iterator[Batch]]
+    dialect: Dialect | None = None
     _heads: dict[int, list[str]] = dataclasses.field(default_factory=dict, init=False, repr=False)
 
-    def name(self, at: int) -> str:
-        """A column's name, or "" if there is no header."""
-        return self.names[at] if self.names else ""
+    @property
+    def has_header(self) -> bool:
+        """Whether any column has a name."""
+        return any(self.names)
 
-    def text(self, at: int) -> pa.Array:
-        """A whole column."""
-        return self.columns[at] if self.from_text else as_text(self.columns[at])
+    def title(self, at: int) -> str:
+        """What messages call a column."""
+        return repr(self.names[at]) if self.names[at] else f"column {at + 1}"
+
+    def text(self, cells: Any) -> pa.Array:
+        """Cells of this source as plain text."""
+        return self.dialect.unquoted(as_text(cells)) if self.dialect else as_text(cells)
 
     def head(self, at: int) -> list[str]:
         """A column's first cells, from which to judge what it holds."""
         if at not in self._heads:
+            cells = self.peek(at)[:HEAD_ROWS]
             try:
-                self._heads[at] = as_text(self.columns[at][:_SAMPLE_ROWS]).to_pylist()
+                self._heads[at] = self.text(cells).to_pylist()
             except (pa.ArrowException, UnicodeError):  # such as images, which matter only if the column gets a role
-                self._heads[at] = ["?"] * min(len(self.lines), _SAMPLE_ROWS)
+                self._heads[at] = ["?"] * len(cells)
         return self._heads[at]
 
     def sample(self, at: int) -> list[str]:
@@ -59,3 +137,8 @@ class Cells:
 def is_path(source: Source) -> bool:
     """Whether a source names a file or folder."""
     return isinstance(source, str | os.PathLike)
+
+
+def check_rows(label: str, rows: int) -> None:
+    """Refuses a source that has too many rows."""
+    require(rows <= MAX_ROWS, f"{label} is over the limit of {MAX_ROWS:,} rows")

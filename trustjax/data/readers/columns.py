@@ -1,20 +1,14 @@
 """Which column is which: by flag, else by name, else by content and order."""
 
-import dataclasses
+import collections
 import re
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from trustjax.data.ids import TEXT
 from trustjax.data.readers import layouts, times, values
-from trustjax.data.readers.cells import Cells
-from trustjax.data.readers.headers import Expected
+from trustjax.data.readers.cells import Cells, Reading
 from trustjax.data.readers.names import (
     INTERACTIONS,
     OUTSIDE,
-    TIME,
-    TRUST,
+    event_meaning,
     is_other_id,
     is_row_label,
     named_columns,
@@ -24,133 +18,157 @@ from trustjax.errors import InputError, require
 
 _SOUNDS_LIKE_TIME = re.compile(r"time|date|stamp|day|(at|on|ts)$")
 _NOT_THE_EVENT = re.compile(r"release|birth|publi|signup|regist|expir|delet|yelping")  # dates of the item or the user
-_HOSTILE = r"(?i)^(is_?)?(distrust(s|ed)?|block(s|ed)?|foe|enemy|neg(ative)?|unfollow(ed)?|mute[d]?)$"
+_HOSTILE = re.compile(r"(?i)(is_?)?(distrust(s|ed)?|block(s|ed)?|foe|enemy|neg(ative)?|unfollow(ed)?|muted?)")
 _NOT_A_COUNT = re.compile(r"price|cost|^(age|year|category|rank|position|lat|lon|lng|latitude|longitude)$")
 
 
-def assign_roles(cells: Cells, expected: Expected) -> dict[str, int]:
-    """The position of each role's column."""
-    if expected.flagged:
-        return _flagged_roles(cells, expected)
-    kind = expected.kind
+def assign_roles(cells: Cells, reading: Reading) -> dict[str, int]:
+    """The position of each role's column. A time that is spread out also has a `clock`, or a `month` and a `day`."""
+    layouts.refuse_other_layouts(cells, reading)
+    roles = _flagged_roles(cells, reading) if reading.flagged else _found_roles(cells, reading)
+    return _with_clock(roles, cells) if "time" in roles else roles
+
+
+def find_column(cells: Cells, name: str, flag: str, label: str) -> int:
+    """The position of the column that a flag names, or numbers from 1."""
+    is_number = name.isdecimal() and 1 <= int(name) <= len(cells.names)
+    for spell in (str, str.casefold, plain):
+        names = list(map(spell, cells.names))
+        if spell(name) and spell(name) in names and not (is_number and any(map(str.isdecimal, names[:2]))):
+            return names.index(spell(name))
+    require(is_number, f"{label} has no column {name!r} ({flag}); give a name or a number from 1 to {len(cells.names)}")
+    return int(name) - 1
+
+
+def _flagged_roles(cells: Cells, reading: Reading) -> dict[str, int]:
+    schema, flagged = reading.schema, reading.flagged
+    require(
+        all(flagged[: schema.required]) and schema.required <= len(flagged) <= len(schema.roles),
+        f"{schema.flag} takes the {', '.join(schema.roles)} columns in that order; {schema.required} are needed",
+    )
+    if reading.lists_from is not None and reading.lists_from == len(cells.names) - 1:
+        flagged[1] = flagged[1].removesuffix("-")
+    named = zip(schema.roles, flagged, strict=False)
+    roles = {role: find_column(cells, name, schema.flag, reading.label) for role, name in named if name}
+    require(len(set(roles.values())) == len(roles), f"{schema.flag} names one column twice")
+    return roles
+
+
+def _found_roles(cells: Cells, reading: Reading) -> dict[str, int]:
+    schema, names = reading.schema, cells.names
 
     def check(condition: object, problem: str) -> None:
         if not condition:
-            advice = f"{', or' if ';' in problem else ';'} {expected.advice}{layouts.hint(cells, expected)}"
-            raise InputError(f"{expected.source}: {problem}{advice}")
+            advice = f"{', or' if ';' in problem else ';'} {reading.advice}{layouts.hint(cells, reading)}"
+            raise InputError(f"{reading.label}: {problem}{advice}")
 
     roles = {}
-    for role, found in named_columns(cells.names or (), kind).items():
+    for role, found in (named_columns(names, schema) if cells.has_header else {}).items():
         check(len(found) == 1, f"several columns could be the {role}")
         roles[role] = found[0]
-    missing = [role for role in list(kind.roles)[: kind.required] if role not in roles]
-    if kind is OUTSIDE and roles.keys() & {"rank", "score"}:
-        missing = [role for role in missing if role != kind.number]
-    free = [at for at in range(len(cells.columns)) if at not in roles.values()]
-    free = [at for at in free if not (cells.names and is_row_label(cells.name(at)))]
-    while len(free) > len(missing) and not cells.names and not any(cells.head(free[0])):  # a sheet from column B
-        free.pop(0)
-    if len(free) > len(missing) and set(cells.head(free[-1])) == {"{}"}:  # NetworkX's edges without attributes
-        free.pop()
+    missing = [role for role in list(schema.roles)[: schema.required] if role not in roles]
+    if schema is OUTSIDE and roles.keys() & {"rank", "score"}:
+        missing = [role for role in missing if role != schema.number]
+    if "time" in schema.roles:
+        roles |= _spread_time(cells, roles)
+    free = _free_columns(cells, roles, len(missing))
 
-    if "time" in kind.roles:
+    if "time" in schema.roles:
         dated = [at for at in free if _holds_times(cells, at, may_be_id=at in free[: len(missing)] and at < 2)]
         free = [at for at in free if at not in dated]
-        dated = [at for at in dated if not _NOT_THE_EVENT.search(plain(cells.name(at)))]
+        dated = [at for at in dated if not _NOT_THE_EVENT.search(plain(names[at]))]
         if "time" not in roles and dated:
             check(len(dated) == 1, "several columns hold times")
             roles["time"] = dated[0]
 
     spare = free[len(missing) :]
-    if kind is INTERACTIONS and spare and not cells.names and "time" not in roles:
-        check(not any(_may_be_epochs(cells, at) for at in free[:2]), "cannot tell ids from times")
-    if kind.number is None:
+    if schema is INTERACTIONS and spare and not cells.has_header:
+        ids = [cells.sample(at) for at in free[:2]]
+        check("time" in roles or not any(map(_may_be_epochs, ids)), "cannot tell ids from times")
+        check(not any(map(_are_events, ids)), "the first columns hold kinds of event, where ids should be")
+    if schema.number is None:
         free = free[: len(missing)]
-    elif kind.required == 2 and kind.number not in roles:
-        amounts = [at for at in spare if _may_be_amount(cells, at, expected)]
+    elif schema.required == 2 and schema.number not in roles:
+        amounts = [at for at in spare if _may_be_amount(cells, at, reading)]
         # Beside named ids, an unknown number could be a sign, and distrust must never be read as trust.
-        check(missing or not amounts, f"cannot tell whether column {amounts and amounts[0] + 1} is a {kind.number}")
-        for at in spare if kind is TRUST else ():
-            check(not _marks_distrust(cells, at), f"column {at + 1} marks distrust; move those rows to --distrust")
+        check(missing or not amounts, f"cannot tell whether column {amounts and amounts[0] + 1} is a {schema.number}")
         if len(spare) == len(amounts) == 1:
-            missing.append(kind.number)
+            missing.append(schema.number)
+        elif schema is not INTERACTIONS:
+            roles |= {f"remark {at + 1}": at for at in spare if _may_mark_distrust(cells, at)}
     elif missing == ["rating"]:
-        free = [at for at in free if not is_other_id(cells.name(at))]
+        free = [at for at in free if not is_other_id(names[at])]
     check(missing[len(free) :] != ["rating"], "found no rating column; give clicks or purchases with --interactions")
     check(len(free) >= len(missing), f"found no {missing and missing[-1]} column")
     check(not missing or len(free) == len(missing), "cannot tell which columns to read")
     roles.update(zip(missing, free, strict=False))
-    return {role: roles[role] for role in kind.roles if role in roles}
+    return {role: roles[role] for role in [*schema.roles, *roles] if role in roles}
+
+
+def _free_columns(cells: Cells, roles: dict[str, int], needed: int) -> list[int]:
+    """The columns that may still get a role. The fields beside `product.id` tell of the product, not of the event."""
+    names = cells.names
+    records = tuple(names[at].rpartition(".")[0] + "." for at in roles.values() if names[at].endswith(".id"))
+    free = [at for at in range(len(names)) if at not in roles.values() and not names[at].startswith(records)]
+    free = [at for at in free if not (cells.has_header and is_row_label(names[at]))]
+    while len(free) > needed and not cells.has_header and not any(cells.head(free[0])):  # a sheet from column B
+        free.pop(0)
+    while len(free) > needed and not cells.has_header and set(cells.head(free[-1])) <= {"", "{}"}:  # NetworkX has {}
+        if len(free) == needed + 1 == 3 and not any(cells.head(free[-1])):  # weights may follow further down
+            break
+        free.pop()
+    return free
+
+
+def _spread_time(cells: Cells, roles: dict[str, int]) -> dict[str, int]:
+    names, last = list(map(plain, cells.names)), len(cells.names) - 1
+    if "time" not in roles and {"year", "month", "day"} <= set(names):
+        return {"time": names.index("year"), "month": names.index("month"), "day": names.index("day")}
+    is_bare = not cells.has_header and last > 2  # spaces split a date from its clock
+    if is_bare and times.are_clocks(cells.sample(last)) and times.are_dates(cells.sample(last - 1)):
+        return {"time": last - 1, "clock": last}
+    return {}
+
+
+def _with_clock(roles: dict[str, int], cells: Cells) -> dict[str, int]:
+    names = list(map(plain, cells.names))
+    if {"date", "time"} <= set(names) and names[roles["time"]] in ("date", "time"):
+        date, clock = names.index("date"), names.index("time")
+        if times.are_clocks(cells.sample(clock)):
+            return roles | {"time": date, "clock": clock}
+    return roles
 
 
 def _holds_times(cells: Cells, at: int, *, may_be_id: bool) -> bool:
-    sample, name = cells.sample(at), cells.name(at)
-    if not values.are_numbers(sample):
-        return times.are_dates(sample)
-    if may_be_id or is_other_id(name):  # long numeric ids look like epoch times
+    sample, name = cells.sample(at), cells.names[at]
+    if (may_be_id or is_other_id(name)) and not times.are_dates(sample):  # long numeric ids look like epoch times
         return False
-    return times.are_calendar_numbers(sample, expected=not cells.names or bool(_SOUNDS_LIKE_TIME.search(plain(name))))
+    return times.are_times(sample, expected=not cells.has_header or bool(_SOUNDS_LIKE_TIME.search(plain(name))))
 
 
-def _may_be_epochs(cells: Cells, at: int) -> bool:
-    sample = cells.sample(at)
+def _may_be_epochs(sample: list[str]) -> bool:
     is_varied = values.are_numbers(sample) and len(set(sample)) > max(1, 0.9 * len(sample))
-    return is_varied and all(times.are_calendar_numbers([end], expected=False) for end in (min(sample), max(sample)))
+    return is_varied and all(times.are_times([end], expected=False) for end in (min(sample), max(sample)))
 
 
-def _marks_distrust(cells: Cells, at: int) -> bool:
-    if re.match(_HOSTILE, cells.name(at)):
-        return True
-    is_words = all(cell.isalpha() for cell in cells.sample(at))
-    return is_words and bool(pc.any(pc.match_substring_regex(cells.text(at).unique(), _HOSTILE)).as_py())
+def _are_events(sample: list[str]) -> bool:
+    """Whether cells are a few words, most of which we know as kinds of event."""
+    counts = collections.Counter(sample)
+    return 0 < len(counts) <= 30 and 2 * sum(n for word, n in counts.items() if event_meaning(word)) >= len(sample)
 
 
-def _may_be_amount(cells: Cells, at: int, expected: Expected) -> bool:
-    sample, name = cells.sample(at), cells.name(at)
-    if is_other_id(name) or (expected.kind is INTERACTIONS and _NOT_A_COUNT.search(plain(name))):
+def _may_be_amount(cells: Cells, at: int, reading: Reading) -> bool:
+    sample, name = cells.sample(at), cells.names[at]
+    if is_other_id(name) or (reading.schema is INTERACTIONS and _NOT_A_COUNT.search(plain(name))):
         return False
     return values.are_numbers(sample) if name else not sample or any(map(values.is_value, sample))
 
 
-def _flagged_roles(cells: Cells, expected: Expected) -> dict[str, int]:
-    kind, flagged, width = expected.kind, expected.flagged, len(cells.columns)
-    require(
-        all(flagged[: kind.required]) and kind.required <= len(flagged) <= len(kind.roles),
-        f"{kind.flag} takes the {', '.join(kind.roles)} columns in that order; the first {kind.required} are needed",
-    )
-    lowered = [name.casefold() for name in cells.names or ()]
-    roles = {}
-    for role, name in zip(kind.roles, flagged, strict=False):
-        if name.casefold() in lowered and name and not (name.isdecimal() and any(map(str.isdecimal, lowered[:2]))):
-            roles[role] = lowered.index(name.casefold())
-        elif name.isdecimal() and 1 <= int(name) <= width:
-            roles[role] = int(name) - 1
-        elif name:
-            raise InputError(
-                f"{expected.source} has no column {name!r} ({kind.flag}); give a name or a number from 1 to {width}"
-            )
-    require(len(set(roles.values())) == len(roles), f"{kind.flag} names one column twice")
-    return roles
+def _may_mark_distrust(cells: Cells, at: int) -> bool:
+    sample = cells.sample(at)
+    return marks_distrust(cells.names[at]) or (bool(sample) and all(map(str.isalpha, sample)))
 
 
-def with_whole_times(cells: Cells, expected: Expected) -> Cells:
-    """Joins a time that is spread over columns: a date and a clock, or a year, a month and a day."""
-    if "time" not in expected.kind.roles:
-        return cells
-    names, columns = list(cells.names or ()), list(cells.columns)
-    plains, is_bare = list(map(plain, names)), not names and not expected.flagged and len(columns) > 3
-
-    def joined(places: list[int], separator: str) -> pa.Array:
-        parts = [cells.text(at) for at in places]
-        whole = pc.binary_join_element_wise(*parts, pa.scalar(separator, TEXT))
-        return pc.if_else(pc.equal(parts[0], ""), parts[0], pc.utf8_rtrim_whitespace(whole))
-
-    if {"year", "month", "day"} <= set(plains) and set(TIME).isdisjoint(plains) and not expected.flagged:
-        year, month, day = places = [plains.index(part) for part in ("year", "month", "day")]
-        columns[year], names[year], names[month], names[day] = joined(places, "-"), "date", "", ""
-    elif {"date", "time"} <= set(plains) and times.are_clocks(cells.sample(plains.index("time"))):
-        date, clock = places = [plains.index("date"), plains.index("time")]
-        columns[date] = columns[clock] = joined(places, " ")
-    elif is_bare and times.are_clocks(cells.sample(-1)) and times.are_dates(cells.sample(-2)):  # as spaces split them
-        columns[-2:] = [joined([-2, -1], " ")]
-    return dataclasses.replace(cells, names=names or None, columns=columns)
+def marks_distrust(word: str) -> bool:
+    """Whether a column's name, or a word in it, says that a link is hostile."""
+    return bool(_HOSTILE.fullmatch(word))

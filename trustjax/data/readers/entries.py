@@ -1,28 +1,31 @@
 """Rows of ratings, interactions and links, checked, with their ids still text."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from trustjax.data.ids import Ids, as_text
-from trustjax.data.readers import lists, scales, times, values
-from trustjax.data.readers.cells import Source
-from trustjax.data.readers.names import COUNT, INTERACTIONS, RATINGS, TRUST, plain
+from trustjax.data.readers import layouts, scales, times
+from trustjax.data.readers.cells import Reading, Source
+from trustjax.data.readers.columns import marks_distrust
+from trustjax.data.readers.gathering import read_table
+from trustjax.data.readers.lists import refuse_hidden_lists
+from trustjax.data.readers.names import INTERACTIONS, RATINGS, TRUST, Schema
 from trustjax.data.readers.options import ReadOptions
-from trustjax.data.readers.tables import Table, read_table
+from trustjax.data.readers.tables import Table
 from trustjax.errors import EmptyError, require
+
+_MANY_ROWS = 100_000
 
 
 class Entries(NamedTuple):
-    """Rows of events or links as they were read.
+    """Rows of events or links as they were read. A column that is constant takes no memory, and is read-only.
 
     Attributes:
-        first, second: Users and items, or trusters and trustees. They may be dictionary-encoded.
+        first, second: Users and items, or trusters and trustees, dictionary-encoded with just the ids in use.
         value: A rating or a weight, or NaN.
         time: Seconds or periods, with NaN for missing ones, or None.
         notes: What was read and left out.
@@ -37,6 +40,9 @@ class Entries(NamedTuple):
     notes: tuple[str, ...] = ()
     count: np.ndarray | float = 0.0  # type: ignore[assignment]
     is_guessed: bool = False
+
+
+_NO_ENTRIES = Entries(as_text([]), as_text([]), np.zeros(0))
 
 
 def read_events(
@@ -58,6 +64,8 @@ def read_links(
 ) -> Entries:
     """The rows of trust and of distrust. Either may be None. Links without a weight have `full_trust`."""
     positive = _read(functools.partial(_read_links, "trust", full_trust), trust, options, allow_empty)
+    if distrust is None:
+        return positive
     strongest = np.nanmax(positive.value, initial=full_trust)
     negative = _read(functools.partial(_read_links, "distrust", strongest), distrust, options, allow_empty)
     return _joined(positive, negative._replace(value=-np.abs(negative.value)))
@@ -65,35 +73,27 @@ def read_links(
 
 def read_ratings(source: Source, options: ReadOptions) -> Entries:
     """The rows of a ratings source. A blank or unrated one has NaN."""
-    table = read_table(source, RATINGS, "ratings", options)
-    if len(marks := as_text(options.unrated)):
-        cells = table.cells["rating"]
-        table = dataclasses.replace(
-            table, cells=table.cells | {"rating": pc.if_else(pc.is_in(cells, marks), "", cells)}
-        )
-    rating = table.numbers("rating")
-    rating[np.isin(rating, [values.number(mark) for mark in marks.to_pylist() if values.is_number(mark)])] = np.nan
-    entries = _entries(table, rating, options)
+    table = _read_pairs(source, "ratings", RATINGS, options)
+    rating = table.numbers("rating", options.unrated)
     if options.scale is None:
-        _check_are_ratings(table, rating, is_flagged=bool(options.ratings_columns))
+        scales.check_are_ratings(table, rating)
     else:
         require(len(options.scale) == 2 and options.scale[0] < options.scale[1], "--scale takes LOWEST,HIGHEST")
         low, high = options.scale
-        outside = (rating < low) | (rating > high)
-        table.check(outside, "rating", f"the rating {{}} is outside the scale {low:g} to {high:g}")
-    return entries
+        problem = f"the rating {{}} is outside the scale {low:g} to {high:g}"
+        table.check((rating < low) | (rating > high), "rating", problem, "rows with a rating outside the scale")
+    return _entries(table, rating)
 
 
 def read_interactions(source: Source, options: ReadOptions) -> Entries:
     """The rows of an event log. A row without a count has 1, and one with a count of 0 is left out."""
-    table = read_table(source, INTERACTIONS, "interactions", options)
-    count = np.nan_to_num(table.numbers("count"), nan=1) if "count" in table.cells else np.ones(len(table.lines))
-    table.check(count < 0, "count", "the count {} is negative; remove such rows, or leave the column out")
-    if not (kept := count > 0).all():
-        cells = {role: column.filter(kept) for role, column in table.cells.items()}
-        notes = (*table.notes, *left_out({"rows with a count of 0": int((~kept).sum())}))
-        table, count = dataclasses.replace(table, cells=cells, lines=table.lines[kept], notes=notes), count[kept]
-    return _entries(table, np.full(len(count), np.nan), options)._replace(count=count)
+    table = _read_pairs(source, "interactions", INTERACTIONS, options)
+    if "count" not in table.columns:
+        return _entries(table, np.nan, 1.0)
+    count = np.nan_to_num(table.numbers("count"), copy=False, nan=1)
+    table.check(count < 0, "count", "the count {} is negative, as for a return", "rows with a negative count")
+    table.leave_out(count == 0, "rows with a count of 0")
+    return _entries(table, np.nan, count)
 
 
 def left_out(counts: dict[str, int]) -> list[str]:
@@ -101,55 +101,60 @@ def left_out(counts: dict[str, int]) -> list[str]:
     return [f"left out {count:,} {what}" for what, count in counts.items() if count]
 
 
-def _check_are_ratings(table: Table, rating: np.ndarray, *, is_flagged: bool) -> None:
-    stray = scales.strays(rating)
-    usual = rating[~stray & ~np.isnan(rating)]
-    if not len(usual):
-        return
-    name = table.names.get("rating", "")
-    problem = (
-        f"{table.source}: the ratings{name and f' in {name!r}'}, from {usual.min():g} to {usual.max():g}, look like"
+def _read_links(file: str, unweighted: float, source: Source, options: ReadOptions) -> Entries:
+    table = _read_pairs(source, file, TRUST, options)
+    for role in (role for role in table.roles if role.startswith("remark") and file == "trust"):
+        words = [table.name(role), *table.distinct(role)[0].to_pylist()]
+        problem = f"column {table.roles[role] + 1} marks distrust; move those rows to --distrust"
+        require(not any(map(marks_distrust, words)), f"{table.reading.label}: {problem}, or {table.reading.advice}")
+    if "weight" not in table.columns:
+        return _entries(table, unweighted)
+    is_guessed, weight = not (table.cells.has_header or options.trust_columns), table.numbers("weight")
+    if is_guessed and np.isnan(weight).all():  # a delimiter at the end of each line
+        del table.roles["weight"]
+        return _entries(table, unweighted)
+    return _entries(table, weight)._replace(is_guessed=is_guessed)
+
+
+def _read_pairs(source: Source, file: str, schema: Schema, options: ReadOptions) -> Table:
+    table = read_table(source, Reading.of(source, file, schema, options))
+    if table.cells.dialect:
+        layouts.refuse_counts_and_totals(table)
+    return table
+
+
+def _entries(table: Table, value: Any, count: Any = 0.0) -> Entries:
+    """The rows that are kept. `value` and `count` are columns, or single numbers."""
+    first, second = map(table.ids, table.reading.schema.id_roles)
+    refuse_hidden_lists(table, first, second)
+    time: Any = table.times()
+    if not table.kept.all():
+        first, second = _kept_ids(first, table.kept), _kept_ids(second, table.kept)
+        value, time, count = (each[table.kept] if np.ndim(each) else each for each in (value, time, count))
+    value = value if np.ndim(value) else np.broadcast_to(float(value), len(first))
+    return Entries(first, second, value, time, (table.summary(), *left_out(table.reading.left_out)), count)
+
+
+def _kept_ids(ids: pa.DictionaryArray, kept: np.ndarray) -> pa.DictionaryArray:
+    codes, is_used = ids.indices.to_numpy()[kept], np.zeros(len(ids.dictionary), bool)
+    is_used[codes] = True
+    return pa.DictionaryArray.from_arrays(
+        (np.cumsum(is_used, dtype=np.int32) - 1)[codes], ids.dictionary.filter(is_used)
     )
-    advice = "give such data with --interactions, or declare --scale"
-    require(not times.is_calendar(usual[:1]), f"{problem} times; name the columns with --ratings_columns, {advice}")
-    require(not scales.are_counts(usual) and (is_flagged or plain(name) not in COUNT), f"{problem} counts; {advice}")
-    table.check(
-        stray,
-        "rating",
-        f"the rating {{}} lies far from the others, which run from {usual.min():g} to {usual.max():g}; correct it, "
-        "mark it with --unrated, declare --scale, or give counts with --interactions",
-    )
-
-
-def _read_links(label: str, unweighted: float, source: Source, options: ReadOptions) -> Entries:
-    table = read_table(source, TRUST, label, options)
-    weight = table.numbers("weight") if "weight" in table.cells else np.full(len(table.lines), unweighted)
-    is_guessed = "weight" in table.cells and not (table.names or options.trust_columns)
-    return _entries(table, weight, options)._replace(is_guessed=is_guessed)
-
-
-def _entries(table: Table, value: np.ndarray, options: ReadOptions) -> Entries:
-    kind, role = table.kind, table.kind.id_roles[1]
-    first, second = map(table.ids, kind.id_roles)
-    may_list = kind is not RATINGS and not options.columns(kind.flag)
-    if may_list and (cell := lists.hidden_list(first, second, are_users=kind is TRUST)):
-        plural = "friends" if kind is TRUST else "items"
-        problem = f"{{}} lists several ids, as in a line for each user; head the column `{plural}`, or name it with "
-        table.check(pc.equal(table.cells[role], cell), role, f"{problem}{kind.flag} if that is one id")
-    time = times.parse_times(table.cells["time"], options.time_format, table.error) if "time" in table.cells else None
-    return Entries(first, second, value, time, table.notes)
 
 
 def _read(
     reader: Callable[[Source, ReadOptions], Entries], source: Source | None, options: ReadOptions, allow_empty: bool
 ) -> Entries:
     try:
-        if source is not None:
-            return reader(source, options)
+        entries = _NO_ENTRIES if source is None else reader(source, options)
     except EmptyError:
         if not allow_empty:
             raise
-    return Entries(as_text([]), as_text([]), np.zeros(0))
+        return _NO_ENTRIES
+    if len(entries.value) > _MANY_ROWS:
+        pa.default_memory_pool().release_unused()
+    return entries
 
 
 def _joined(one: Entries, other: Entries) -> Entries:
@@ -163,7 +168,8 @@ def _joined(one: Entries, other: Entries) -> Entries:
         return pa.DictionaryArray.from_arrays(np.concatenate([both.find(one[at]), both.find(other[at])]), both.names)
 
     def numbers(name: str) -> np.ndarray:
-        return np.concatenate([np.full(len(part.value), getattr(part, name), float) for part in (one, other)])
+        columns = [(getattr(part, name), len(part.value)) for part in (one, other)]
+        return np.concatenate([np.broadcast_to(np.nan if each is None else each, rows) for each, rows in columns])
 
     time = None if one.time is None and other.time is None else numbers("time")
     return Entries(ids(0), ids(1), numbers("value"), time, notes, numbers("count"))

@@ -1,250 +1,261 @@
-"""Where the data in a text starts: below any comments, prose, line of counts and header."""
+"""The top of a text: its delimiter, its header, and where its data starts."""
 
+import collections
 import dataclasses
+import functools
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Iterable, Sequence
 
-from trustjax.data.readers import values
-from trustjax.data.readers.names import RATINGS, TRUST, Kind, is_known, named_columns, names_columns, plain
-from trustjax.errors import InputError, require
+from trustjax.data.readers.cells import Reading
+from trustjax.data.readers.dialects import DELIMITERS, Dialect
+from trustjax.data.readers.names import is_known, named_columns, plain
+from trustjax.data.readers.values import is_number, is_value
 
-_MOST_PREAMBLE_LINES = 50  # besides comments
+# A blank line, a database's rule or footer, or a fence around pasted text.
+DECORATION = (
+    r'^(?:[\s,;|]*|(?:""[\s,;|]*)+|[-+=:|,;\s]*---[-+=:|,;\s]*|\s*```\w*\s*'
+    r"|\s*\(\d+ rows?( affected)?\)[\s,;|]*|\d+ rows? (in set|selected)\b.*)$"
+)
+_SAMPLE_ROWS = 200  # besides comments
+_MOST_LINES_ABOVE = 50
 _BARE_MARK = re.compile(r"(#+|%+)(\s|$)")
-_NUMBERED_END = re.compile(r"(user|node|id|uid|person|member|account)(id)?(\d+|a|b)(id)?")
+_NUMBERED_ID = re.compile(r"(user|node|id|uid|person|member|account)(id)?(\d+|a|b)(id)?")
+_NAMES_IDS = re.compile(
+    r"user(id)?,\D*|\D*,user(id)?|((user|node|u?id|person|member|account)(id)?)[1a](id)?,\3[2b](id)?"
+)
+
+Row = list[str]
 
 
-@dataclasses.dataclass(frozen=True)
-class Expected:
-    """What is known of a source before it is read.
+class Body:
+    """Some rows of data, of their usual width, by which to judge whether another line is one."""
 
-    Attributes:
-        source: Its name in messages.
-        kind: What it should hold.
-        flagged: The columns that the user named.
-        known: Ids. A line that starts with one is data, whatever it looks like.
-    """
+    def __init__(self, rows: list[Row]) -> None:
+        widths = collections.Counter(map(len, reversed(rows)))
+        self.width = max(widths, key=widths.__getitem__, default=0)
+        self.rows = [row for row in rows if len(row) == self.width]
+        self.ids = {cell for row in self.rows for cell in row[:2] if cell}
 
-    source: str
-    kind: Kind
-    flagged: Sequence[str] = ()
-    known: Container[str] = ()
+    @functools.cached_property
+    def values(self) -> list[int]:
+        """The columns of numbers or dates."""
+        return [at for at, cells in enumerate(zip(*self.rows, strict=True)) if any(cells) and all(map(is_value, cells))]
 
-    @property
-    def advice(self) -> str:
-        """How to settle the columns."""
-        return f"name the {', '.join(self.kind.roles)} columns, in that order, with {self.kind.flag}"
+    @functools.cached_property
+    def digits(self) -> list[int]:
+        """The columns with a digit in every cell."""
+        return [at for at, cells in enumerate(zip(*self.rows, strict=True)) if all(map(_has_digit, cells))]
+
+    def fits(self, row: Row, ignoring: int = -1) -> bool:
+        """Whether a row is as wide as these, with a value or a digit wherever they all have one."""
+        if len(row) != self.width:
+            return False
+        has_values = all(is_value(row[at].strip('"')) for at in self.values if at != ignoring)
+        return has_values and all(_has_digit(row[at]) for at in self.digits if at != ignoring)
+
+    def includes(self, row: Row) -> bool:
+        """Whether a row is surely data too."""
+        if len(row) == self.width == 1:
+            return " " not in row[0]
+        return self.fits(row) and all(row[:2]) and bool(self.digits or self.ids.intersection(row[:2]))
 
 
 @dataclasses.dataclass(frozen=True)
 class Opening:
-    """A text's first lines that are not blank, rules or footers.
+    """The top of a text, as one delimiter splits it.
 
     Attributes:
-        lines, rows: Each one as text and as cells, by its position from 0.
-        delimiter: What parts the cells.
-        width: The usual number of cells.
-        length: The number of lines in the whole text.
+        dialect: The delimiter.
+        rows: The first records that are no decoration, by their position from 0.
+        quoted: The positions of those that start with a quote.
+        names: The header, or nothing.
+        start: The position of the first record below the header.
     """
 
-    lines: dict[int, str]
-    rows: dict[int, list[str]]
-    delimiter: str
-    width: int
-    length: int
+    dialect: Dialect
+    rows: dict[int, Row]
+    quoted: set[int]
+    names: Sequence[str] = ()
+    start: int = 0
 
-    def below(self, at: int) -> list[list[str]]:
-        """The rows of the usual width below a line, less comments and repeats of that line."""
-        rows = (row for later, row in self.rows.items() if later > at and row != self.rows[at])
-        return [row for row in rows if len(row) == self.width and not row[0].startswith(("#", "%"))]
+    @property
+    def header_fits(self) -> bool:
+        """Whether there is a header, as wide as the rows."""
+        return bool(self.names) and self.below(self.start).width in (0, len(self.names))
 
+    def above(self, end: int) -> dict[int, Row]:
+        """The rows above a position, less comments."""
+        return {at: row for at, row in self.rows.items() if at < end and not _is_marked(row)}
 
-def find_header(opening: Opening, expected: Expected) -> tuple[list[str] | None, int]:
-    """The header, if there is one, and the number of lines above the data."""
-    if found := _known_header(opening, expected):
-        return found
-    for at, row in opening.rows.items():
-        below = opening.below(at)
-        if row[0] in expected.known:
-            return None, at
-        if _is_preamble(at, below, opening, expected):
-            continue
-        if _numbers_columns(row, below) or _names_two_ends(row, below, expected):
-            return row, at + 1
-        if len(row) == opening.width and heads_values(row, below, expected):
-            _check_not_a_title(at, opening, expected)
-            return row, at + 1
-        return None, at
-    return None, 0
+    def below(self, start: int) -> Body:
+        """The rows from a position on, less comments and repeats of the row above."""
+        rows = [row for at, row in self.rows.items() if at >= start and row != self.rows.get(start - 1)]
+        return Body([row for row in rows if not _is_marked(row)] or [row for row in rows if not _is_bare(row)])
 
 
-def is_comment(row: list[str], kind: Kind, delimiter: str) -> bool:
-    """Whether a row of the data's width is a comment, and not about a user such as `#tag`."""
-    if _BARE_MARK.match(row[0]) and delimiter == " ":
-        return True
-    if not row[0].startswith("#") or any(cell and values.is_value(cell) for cell in row[2:]):
-        return False
-    return bool(_BARE_MARK.match(row[0])) or not all(row[:2]) or (kind is RATINGS and "" not in row[2:])
+def find_opening(text: str, reading: Reading, delimiter: str | None = None) -> Opening:
+    """Chooses the delimiter under which a header of known names fits the rows, or else most rows have one width."""
+    delimiters = [delimiter] if delimiter else [each for each in DELIMITERS if each in text] or [","]
+    openings = [_with_known_header(_sampled(text, each, reading), reading) for each in delimiters]
+    if reading.schema.is_list and not delimiter:  # one id a line, whatever it holds, unless a header says otherwise
+        openings = [each for each in openings if len(each.names) > 1 and each.header_fits]
+        openings.append(_with_known_header(_sampled(text, "\n", reading), reading))
+    least = max(2, reading.schema.required)
+    return max(openings, key=lambda each: (each.header_fits, _agreement(each, least), _agreement(each, 2)))
 
 
-def heads_values(row: list[str], below: list[list[str]], expected: Expected) -> bool:
-    """Whether a row of words stands above numeric ids, ratings or times, and does not look like the rows below."""
-    wanted = [int(name) - 1 for name in expected.flagged if name.isdecimal()]
-    places = [at for at in wanted or range(len(row)) if 0 <= at < len(row)]
-    ids, rest = places[:2], places[2:]
-    if not below or _recurs(row, below, ids):
-        return False
-    above = [at for at in rest if values.is_value(below[0][at]) and row[at] + below[0][at]]
-    if expected.kind.number and above:
-        return not any(values.is_value(row[at]) for at in above)
-    numeric = [at for at in ids if _holds_numbers(below, at)]
-    has_words = not any(row[at] and values.is_value(row[at]) for at in places)
-    if has_words and any(plain(row[at]) in ("user", "userid") for at in ids) and all(row[at] for at in ids):
-        return True
-    enough = 1 if len(numeric) == 2 else 2 if numeric == ids else 3  # rows, for the first to stand out
-    return has_words and bool(numeric) and len(below) >= enough and all(row[at] for at in numeric[1:])
-
-
-def _known_header(opening: Opening, expected: Expected) -> tuple[list[str], int] | None:
-    """The first line with names that we know. It may be a comment, and anything but data may stand above it."""
-    room, data_above = _MOST_PREAMBLE_LINES, 0
-    for at, row in opening.rows.items():
-        marked = row[0].startswith(("#", "%"))
-        room -= not marked
-        if room < 0 or row[0] in expected.known:
+def with_any_header(opening: Opening, reading: Reading) -> Opening:
+    """Without known names, a header is words above numbers or dates. Refuses to skip data, or to read prose."""
+    if opening.names:
+        body = opening.below(opening.start)
+        data = [at for at, row in opening.above(opening.start - 1).items() if body.includes(row)]
+        if len(data) > 1 or (data and not all(map(str.isdecimal, opening.rows[data[0]]))):  # one may hold counts
+            problem = f"this is a header, but line {data[0] + 1} is data; move that down, or skip it with --skip_rows"
+            raise reading.error(opening.start, problem)
+        return opening
+    prose = 0
+    for at, row in list(opening.above(max(opening.rows, default=0)).items())[:_MOST_LINES_ABOVE]:
+        body = opening.below(at + 1)
+        if row[0] in reading.known:
             break
-        names = _as_names(row, opening)
-        if names_columns(names, expected.kind, expected.flagged) and _can_head(names, at, opening, expected):
-            if data_above and (expected.kind.required == 1 or not _names_the_ids(names, expected)):
+        if _numbers_columns(row, body) or _heads_values(row := _fitted(row, body, at in opening.quoted), body):
+            if opening.dialect.delimiter != " " or not _moves_columns(row, reading):  # or it may be a title
+                return dataclasses.replace(opening, names=row, start=at + 1)
+            prose = at + 1
+        elif len(row) == body.width > 1 and not (any(row[1:]) or is_value(row[0]) or row[0] in body.ids):
+            prose = at + 1  # a title, as a spreadsheet pads it
+        elif len(row) == body.width and all(row[:2]):
+            if reading.flagged or not _is_prose(row, body):
                 break
-            require(not data_above, f"{expected.source}, line {at + 1} is a header, but line {data_above} is data")
-            return names, at + 1
-        if not marked and not data_above and _is_data(row, opening.below(at), opening.width):
-            if any(map(values.is_number, row[2:])):
-                break
-            data_above = at + 1
-    return None
+            prose = at + 1
+    if prose:
+        advice = f"skip it with --skip_rows={prose}, or {reading.advice}"
+        raise reading.error(prose, f"this is unlike the rows below; {advice}")
+    return opening
 
 
-def _can_head(names: list[str], at: int, opening: Opening, expected: Expected) -> bool:
-    """Known words also turn up in comments, in titles such as `User trust network`, and as ids."""
-    row, fits = opening.rows[at], len(names) == opening.width
-    if row[0].startswith(("#", "%")):
-        return fits and _names_the_ids(names, expected)
-    if len(row) == 2:
-        others = [other[:2] for other in opening.rows.values() if other != row]
-        if row[0] == row[1] or all(any(name in other for other in others) for name in row):
-            return False
-    if opening.delimiter != " ":
+def is_header(row: Row, below: list[Row], reading: Reading) -> bool:
+    """Whether the first of some rows has names that we know, or words above numbers or dates."""
+    return (_names_columns(row, below, reading) or _heads_values(row, Body(below))) and row[0] not in reading.known
+
+
+def is_comment(row: Row, body: Body, delimiter: str) -> bool:
+    """Whether a row as wide as the data is a comment, and not about a user such as `#tag`."""
+    if not _is_marked(row):
+        return False
+    is_konect = row[0][0] == "%" and delimiter == " " and 0 in body.values and row[0] not in body.ids  # `%1853 874`
+    if is_konect or (_is_bare(row) and delimiter in " \n"):
         return True
-    is_whole = fits or expected.flagged or all(is_known(name, expected.kind) for name in names)
-    return bool(is_whole) and _names_the_ids(names, expected)
-
-
-def _names_the_ids(names: list[str], expected: Expected) -> bool:
-    return bool(expected.flagged) or named_columns(names, expected.kind).keys() >= set(expected.kind.id_roles)
-
-
-def _as_names(row: list[str], opening: Opening) -> list[str]:
-    names = [row[0].lstrip("#% "), *row[1:]]
-    if opening.delimiter == " " and len(names) > opening.width:  # `# User ID Movie ID`
-        return re.sub(r"(?i) (?=id\b)", "_", " ".join(names)).split()
-    return row[1:] if _BARE_MARK.fullmatch(row[0]) and len(row) > opening.width else names
-
-
-def _is_data(row: list[str], below: list[list[str]], width: int) -> bool:
-    if len(row) != width or not all(row[:2]):
+    if len(row) > 2 and any(cell and is_value(cell) for cell in row[1:]):
         return False
-    if width == 1:
-        return " " not in row[0]
-    has_number = all(map(values.is_number, row[:2])) or any(map(values.is_number, row[2:]))
-    return (has_number and not _is_words_above_ids(row, below[1:])) or _recurs(row, below, [0, 1])
+    is_unlike = "" in row[1:2] or any(at and not is_value(row[at]) for at in body.values)
+    return _is_bare(row) or (row[0][0] == "#" and is_unlike)
 
 
-def _is_preamble(at: int, below: list[list[str]], opening: Opening, expected: Expected) -> bool:
-    row = opening.rows[at]
-    fits = len(row) == opening.width
-    if row[0].startswith(("#", "%")):
-        is_konect = row[0][0] == "%" and bool(_BARE_MARK.match(row[0]))
-        if opening.delimiter in " \t" and not any(row[0] in each for each in below):
-            is_konect |= bool(re.fullmatch(r"%(\d+|[a-z]+)", row[0])) and _holds_numbers(below, 0)
-        return not fits or is_konect or is_comment(row, expected.kind, opening.delimiter)
-    if expected.kind.required == 1:
+def _sampled(text: str, delimiter: str, reading: Reading) -> Opening:
+    dialect, rows, room = Dialect(delimiter), {}, _SAMPLE_ROWS
+    records, cut_off = dialect.records(text, more_follow=True)
+    if 2 * len(cut_off) > len(text):  # more likely a quote that nothing closes
+        records, _ = dialect.records(text)
+    lines = records.to_pylist()
+    for at, row in enumerate(dialect.rows(records)):
+        if room and (not re.match(DECORATION, lines[at]) or row[0] in reading.known):
+            rows[at], room = row, room - (not _is_marked(row))
+    return Opening(dialect, rows, {at for at in rows if lines[at].startswith('"')})
+
+
+def _agreement(opening: Opening, least: int) -> float:
+    """How many rows a delimiter splits into one number of cells. Spaces also occur in ids, and so count for half."""
+    # KONECT has a space between its ids and tabs further on, and a space may come before a quoted comma.
+    rows = [row for row in opening.rows.values() if not (_is_bare(row) or re.match(r'\d+ \d+$|\S+ +"[^"]*$', row[0]))]
+    most = max(collections.Counter(len(row) for row in rows if len(row) >= least).values(), default=0)
+    return most / 2 if opening.dialect.delimiter == " " else most
+
+
+def _with_known_header(opening: Opening, reading: Reading) -> Opening:
+    """Known words also turn up in titles and comments, so the first line that names both ids and fits the rows wins."""
+    found, is_spaced = [], opening.dialect.delimiter == " "
+    for at, row in opening.rows.items():
+        above, names = opening.above(at).values(), [row[0].lstrip("#% "), *row[1:]]
+        if len(above) > _MOST_LINES_ABOVE or row[0] in reading.known:
+            break
+        if is_spaced:  # `# User ID Movie ID`
+            names = re.sub(r" (?=ID\b)", "_", " ".join(name.replace(" ", "_") for name in names)).split()
+        if not _names_columns(names, (each for each in opening.rows.values() if each != row), reading):
+            continue
+        body = opening.below(at + 1)
+        headed = dataclasses.replace(opening, names=_fitted(names, body, at in opening.quoted), start=at + 1)
+        has_ids = bool(reading.flagged) or named_columns(names, reading.schema).keys() >= set(reading.schema.id_roles)
+        if is_spaced or _is_marked(row):
+            is_likely = has_ids and headed.header_fits and not (is_spaced and re.search("[,;|]", "".join(row)))
+        else:
+            is_likely = (has_ids and len(names) > 1) or not any(map(body.includes, above))
+        if is_likely:
+            found.append((has_ids, headed.header_fits, -at, headed))
+    return max(found)[-1] if found else opening
+
+
+def _names_columns(row: Row, others: Iterable[Row], reading: Reading) -> bool:
+    if wanted := {name.casefold() for name in reading.flagged if name and not name.rstrip("-").isdigit()}:
+        return set(map(plain, wanted)) <= set(map(plain, row))
+    if any(map(is_number, row)) or (len(row) == 2 and row[0] == row[1]):
         return False
-    if values.is_number(row[0]):
-        return not fits and _counts_the_rows(at, opening)
-    if not any(row[1:]):  # a title
-        return not _recurs(row, below, [0])
-    return _is_prose(at, below, opening)
-
-
-def _counts_the_rows(at: int, opening: Opening) -> bool:
-    """Whether up to three lines of whole numbers stand above the data, and one is its number of rows."""
-    start = next((later for later, row in opening.rows.items() if later > at and len(row) == opening.width), at)
-    cells = [cell for later, row in opening.rows.items() if at <= later < start for cell in row]
-    return start - at <= 3 and all(map(str.isdecimal, cells)) and str(opening.length - start) in cells
-
-
-def _is_prose(at: int, below: list[list[str]], opening: Opening) -> bool:
-    row, line, mark = opening.rows[at], opening.lines[at], opening.delimiter
-    data = below[len(below) // 2 :]  # more prose may follow
-    if not data:
+    if (body := Body(list(others))).ids.issuperset(row[:2]):
         return False
-    if len(row) != opening.width:
-        if _holds_numbers(data, 0):
-            return True
-        has_values = any(_holds_numbers(data, place) for place in range(opening.width))
-        if has_values and len(row) > opening.width and not any(map(values.is_value, row[opening.width - 1 :])):
-            return True
-    if mark == " ":  # a sentence as wide as the data
-        is_sentence = row[0].istitle() and all(cell.islower() or values.is_value(cell) for cell in row[1:])
-        return is_sentence and _is_words_above_ids(row, data)
-    # Prose has a space after each comma, where the data has none. A name such as `Ann Lee` is no phrase.
-    is_phrase = " " in row[0] and (_holds_numbers(data, 0) or not row[0].istitle())
-    has_spaces = any(mark + " " in each for each in list(opening.lines.values())[-len(data) :])
-    return (
-        is_phrase and not has_spaces and line.count(mark) == line.count(mark + " ") and not _recurs(row, below, [0, 1])
-    )
+    if sum(is_known(cell, reading.schema) for cell in row) >= min(2, reading.schema.required):
+        return True
+    # `user,other` and `user1,user2` are names too, unless the ids below are like them.
+    if len(row) != body.width or not all(row[:2]) or not _NAMES_IDS.fullmatch(",".join(map(plain, row[:2]))):
+        return False
+    return body.ids.isdisjoint(row) and not any(_NUMBERED_ID.fullmatch(plain(name)) for name in body.ids)
 
 
-def _check_not_a_title(at: int, opening: Opening, expected: Expected) -> None:
-    """Between spaces, a title looks like a header. One stray word in it must not move the columns."""
-    named = named_columns(opening.rows[at], expected.kind)
-    moved = any(named.get(role, [place]) != [place] for place, role in enumerate(list(expected.kind.roles)[:2]))
-    moved |= named.get(str(expected.kind.number), [2])[0] < 2
-    if moved and opening.delimiter == " " and not expected.flagged:
-        raise InputError(
-            f"{expected.source}, line {at + 1} may be a title or a header; remove it, or {expected.advice}"
-        )
+def _heads_values(row: Row, body: Body) -> bool:
+    """One column of numeric ids takes three rows below, for a word above it to stand out."""
+    if len(row) != body.width or body.ids.intersection(row[:2]) or (len(body.rows) < 3 and body.values in ([0], [1])):
+        return False
+    named = [at for at in body.values if any(row[: at + 1])]  # row numbers may have no name
+    return bool(named) and not any(is_value(row[at]) for at in named)
 
 
-def _numbers_columns(row: list[str], below: list[list[str]]) -> bool:
+def _numbers_columns(row: Row, body: Body) -> bool:
     """Whether a row is the `0,1,2` that pandas writes above columns without names."""
-    if not below or len(row) != len(below[0]) or len(row) < 2:
-        return False
-    counted = list(map(str, range(len(row))))
-    return row == ["", *counted[:-1]] or (row == counted and not any(values.is_number(cells[0]) for cells in below))
+    counted = list(map(str, range(body.width)))
+    return body.width > 1 and (row == ["", *counted[:-1]] or (row == counted and 0 not in body.values))
 
 
-def _names_two_ends(row: list[str], below: list[list[str]], expected: Expected) -> bool:
-    """`user1,user2` heads a list of links, unless the users below are called so too."""
-
-    def are_ends(cells: list[str]) -> list[bool]:
-        return [bool(_NUMBERED_END.fullmatch(plain(cell))) for cell in cells[:2]]
-
-    ends = [plain(cell).removesuffix("id")[-1:] for cell in row[:2]]
-    if expected.kind is not TRUST or ends not in (["1", "2"], ["a", "b"]) or any(map(values.is_number, row)):
-        return False
-    return all(are_ends(row)) and bool(below) and not any(any(are_ends(cells)) for cells in below)
+def _fitted(names: Row, body: Body, is_quoted: bool) -> Row:
+    """A header as wide as the rows, where a program leaves out a name or adds a blank one."""
+    if len(names) == body.width - 1 and not any(row[-1] for row in body.rows):
+        return [*names, ""]
+    if len(names) == body.width - 1 and is_quoted and len({row[0] for row in body.rows}) == len(body.rows):
+        return ["", *names]  # R's write.table has no name for its row names
+    return names[:-1] if len(names) == body.width + 1 and not names[-1] else names
 
 
-def _holds_numbers(rows: list[list[str]], at: int) -> bool:
-    return values.are_numbers([row[at] for row in rows if row[at]])
+def _moves_columns(names: Row, reading: Reading) -> bool:
+    order, named = list(reading.schema.roles), named_columns(names, reading.schema)
+    return not reading.flagged and any(min(at, 2) != min(order.index(role), 2) for role, (at, *_) in named.items())
 
 
-def _is_words_above_ids(row: list[str], below: list[list[str]]) -> bool:
-    return all(_holds_numbers(below, at) and not values.is_number(row[at]) for at in (0, 1))
+def _is_prose(row: Row, body: Body) -> bool:
+    """Words above two columns of numeric ids, or a phrase above ids that are single words."""
+    data = Body(body.rows[len(body.rows) // 2 :])  # more prose may follow
+    if data.values[:2] == [0, 1]:
+        return not any(map(is_value, row[:2]))
+    is_phrase = any(re.fullmatch(r"\w+ ([a-z]+|\d{4})( \w+)*\W?", cell) for cell in row[:2]) and not any(
+        map(is_value, row[2:])
+    )
+    return is_phrase and body.ids.isdisjoint(row) and not any(" " in name for name in data.ids)
 
 
-def _recurs(row: list[str], below: list[list[str]], places: list[int]) -> bool:
-    ids = {row[at] for at in places if at < len(row)} - {""}
-    return any(cells[at] in ids for cells in below for at in places if at < len(cells))
+def _has_digit(cell: str) -> bool:
+    return any(map(str.isdigit, cell))
+
+
+def _is_marked(row: Row) -> bool:
+    return row[0].startswith(("#", "%"))
+
+
+def _is_bare(row: Row) -> bool:
+    return bool(_BARE_MARK.match(row[0]))

@@ -2,96 +2,114 @@
 
 import json
 import re
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trustjax.data.ids import Ids, as_text, value_text
-from trustjax.data.readers.cells import MISSING, Cells
-from trustjax.data.readers.headers import Expected
+from trustjax.data.ids import TEXT, as_array, as_text
+from trustjax.data.readers.cells import check_rows
 from trustjax.data.readers.names import RATINGS, TRUST, is_plural
+from trustjax.data.readers.tables import Table, is_list
+from trustjax.data.readers.values import MISSING
 from trustjax.errors import EmptyError, require
 
-_BRACKETED = r"(?s)^(\[.*\]|\{.*\}|set\(\))$"
-_SURELY_A_LIST = re.compile(r"""[,'"]|^..$|^.[\d\s]+.$""")  # unlike `[deleted]` or `{3F2504E0-4F89}`
-_ELEMENT = re.compile(r"""(?:np\.\w+\()?(?:("(?:[^"\\]|\\.)*")|'((?:[^'\\]|\\.)*)'|([-\d.]+)(?=\)))\)?""")
+_BRACKETED = re.compile(r"\[.*\]|\{.*\}|\(.*\)|set\(\)", re.DOTALL)
+_SURELY_A_LIST = re.compile(r"""^[\[{](.*[,'"].*|[\d\s]*)[\]}]$""", re.DOTALL)  # unlike `[deleted]` or `{3F25-4F89}`
+_QUOTED = r"""(?:np\.\w+\()?(?:("(?:[^"\\]|\\.)*")|'((?:[^'\\]|\\.)*)'|([-\d.]+)(?=\)))\)?(?![^\s,])"""
+_LISTS = pa.large_list(TEXT)
 
-_Flat = tuple[np.ndarray, pa.Array]  # the row of each element, and the elements
 
-
-def one_id_a_cell(cells: Cells, roles: dict[str, int], expected: Expected) -> tuple[dict[str, pa.Array], np.ndarray]:
-    """The roles' columns as text, with a row for each element of a list, and the rows' lines."""
-    ids = [roles[role] for role in expected.kind.id_roles]
-    lists = {role: flat for role, at in roles.items() if (flat := _flattened(cells, at, ids, expected))}
-    if not lists:
-        return {role: cells.text(at) for role, at in roles.items()}, cells.lines
-    rows, every = max((rows for rows, _ in lists.values()), key=len), np.arange(len(cells.lines))
+def one_id_a_cell(table: Table) -> Table:
+    """A table with an entry for each element of the lists in its cells, if it has any."""
+    reading = table.reading
+    listed = {role: cells for role in table.columns if (cells := _as_lists(table, role)) is not None}
+    if not listed:
+        return table
+    every, columns = np.arange(len(table.lines)), {}
+    flat = {role: _flattened(cells) for role, cells in listed.items()}
+    rows = max((rows for rows, _ in flat.values()), key=len)
     if not len(rows):
-        raise EmptyError(f"{expected.source} is empty: so is each of its lists")
-    chosen = {}
-    for role, at in roles.items():
-        own, elements = lists[role] if role in lists else (every, cells.text(at))
+        raise EmptyError(f"{reading.label} is empty: so is each of its lists")
+    for role, parts in table.columns.items():
+        own, cells = flat[role] if role in flat else (every, _in_one_part(parts))
         is_single = np.array_equal(own, every)
-        require(is_single or np.array_equal(own, rows), f"{expected.source}: the lists in a row differ in length")
-        chosen[role] = elements.take(rows) if is_single else elements
-    return chosen, cells.lines[rows]
+        require(is_single or np.array_equal(own, rows), f"{reading.label}: the lists in a row differ in length")
+        columns[role] = [cells.take(rows) if is_single else cells]
+    filled = int(np.count_nonzero(np.bincount(rows)))
+    reading.left_out["rows with an empty list"] += len(every) - filled
+    check_rows(reading.label, len(rows))
+    return Table(reading, table.cells, table.roles, columns, table.lines[rows], np.ones(len(rows), bool), filled)
 
 
-def hidden_list(first: pa.DictionaryArray, second: pa.DictionaryArray, *, are_users: bool) -> str | None:
-    """A cell of `second` that seems to list several ids, though neither its header nor brackets say so."""
-    owners, listed = Ids(first.dictionary), Ids(second.dictionary)
-    one_line_each = len(owners) == len(first) > 1
-    if not (one_line_each or are_users):
-        return None
-    cells = listed.names.filter(pc.match_substring_regex(listed.names, r"[,;|]|^\d+[ :]\d"))
-    for cell in cells[:100].to_pylist():
+def refuse_hidden_lists(table: Table, first: pa.DictionaryArray, second: pa.DictionaryArray) -> None:
+    """Names a cell that seems to list several ids, though neither its header nor brackets say so."""
+    schema, owners, cells = table.reading.schema, first.dictionary, second.dictionary
+    one_line_each = len(owners) == len(first)
+    if schema is RATINGS or table.reading.flagged or len(first) < 2 or not (one_line_each or schema is TRUST):
+        return
+    suspects = cells.filter(pc.match_substring_regex(cells, r"[,;|]|^\d+[ :]\d"))
+    ids = set(cells.to_pylist() + (owners.to_pylist() if schema is TRUST else [])) if len(suspects) else set()
+    for cell in suspects.filter(pc.invert(pc.is_in(suspects, owners)))[:100].to_pylist():
         parts = [part.strip() for part in re.split("[,;|]", cell)]
-        are_ids = len(parts) > 1 and all(part in listed or (are_users and part in owners) for part in parts)
-        are_numbers = one_line_each and 2 * len(cells) >= len(listed) and re.fullmatch(r"[\d,;|: ]+", cell)
-        if (are_ids or are_numbers) and cell not in owners:
-            return cell
-    return None
+        are_numbers = one_line_each and 2 * len(suspects) >= len(cells) and re.fullmatch(r"[\d,;|: ]+", cell)
+        if are_numbers or (len(parts) > 1 and ids.issuperset(parts)):
+            advice = f"head the column `{schema.plural}`, or name it with {schema.flag} if that is one id"
+            problem = f"{{}} lists several ids, as in a line for each user; {advice}"
+            table.check(np.asarray(pc.equal(second, cell)), schema.id_roles[1], problem)
 
 
-def _flattened(cells: Cells, at: int, ids: list[int], expected: Expected) -> _Flat | None:
-    column, nested = cells.columns[at], f"{expected.source}: column {at + 1} holds lists of records"
-    is_arrow = isinstance(column, pa.Array | pa.ChunkedArray)
-    if is_arrow and hasattr(column.type, "value_field"):
-        require(not pa.types.is_nested(column.type.value_type), nested)
-        return np.asarray(pc.list_parent_indices(column)), as_text(pc.list_flatten(column))
-    lists: list[Any] | None = None
-    if not is_arrow and any(map(_is_list, column[:1000])):
-        lists = [cell if _is_list(cell) else [cell] if value_text(cell) else [] for cell in column]
-        require(not any(_is_list(each) or isinstance(each, dict) for cell in lists for each in cell), nested)
-    elif at in ids and len(ids) == 2:
-        lists = _lists_in_text(cells, at, sum(ids) - at, expected)
-    if lists is None:
+def bracketed(cells: pa.Array, *, is_plural: bool = False) -> pa.Array | None:
+    """Cells such as `['bob','cat']` or `{bob,cat}` as lists, if all that are not missing are so."""
+    if not any(_BRACKETED.fullmatch(cell) for cell in cells[: len(MISSING) + 1].to_pylist()):
         return None
-    return np.repeat(np.arange(len(lists)), list(map(len, lists))), as_text([each for cell in lists for each in cell])
+    written = ["[]" if cell in MISSING else cell for cell in cells.to_pylist()]
+    is_sure = is_plural or any(map(_SURELY_A_LIST.match, cells.to_pylist()))
+    if not (is_sure and all(map(_BRACKETED.fullmatch, written))):
+        return None
+    return pa.array([_elements("" if cell == "set()" else cell[1:-1]) for cell in written], _LISTS)
 
 
-def _is_list(cell: Any) -> bool:
-    return isinstance(cell, list | tuple | set | frozenset | np.ndarray)
+def _separated(cells: pa.Array, users: pa.Array) -> pa.Array:
+    """The cells under a plural header, as lists. A cell that is one of the `users` stays whole."""
+    whole = set(users.to_pylist())
+    written = ["" if cell in MISSING and cell != "NA" else cell for cell in cells.to_pylist()]
+    mark = _separator([cell for cell in written if cell not in whole], whole)
+    lists = pc.split_pattern(pa.array(written, TEXT), mark or "\0").cast(_LISTS)
+    return pc.if_else(pc.is_in(cells, users), pc.split_pattern(cells, "\0").cast(_LISTS), lists)
 
 
-def _lists_in_text(cells: Cells, at: int, other: int, expected: Expected) -> list[list[str]] | None:
+def _as_lists(table: Table, role: str) -> pa.Array | None:
+    schema, parts = table.reading.schema, table.columns[role]
+    if is_list(parts[0].type):
+        is_flat = not pa.types.is_nested(parts[0].type.value_type)
+        require(is_flat, f"{table.reading.label}: the {role} column holds lists of records; give one pair a row")
+        return pa.concat_arrays(parts)
+    if role not in schema.id_roles or schema.is_list or parts[0].dictionary.type != TEXT:
+        return None
     # `users,items` is just a style of naming, and one rating belongs to one item.
-    plural = is_plural(cells.name(at)) and not is_plural(cells.name(other)) and expected.kind is not RATINGS
-    sample = cells.sample(at)
-    if not plural and not (sample and all(re.match(_BRACKETED, cell) for cell in sample)):
+    (other,) = set(schema.id_roles) - {role}
+    plural = schema is not RATINGS and is_plural(table.name(role)) and not is_plural(table.name(other))
+    if not plural and not any(name and name[-1] in ']}"' for name in parts[0].dictionary[:10].to_pylist()):
         return None
-    column = ["" if cell in MISSING and cell != "NA" else cell for cell in cells.text(at).to_pylist()]
-    bracketed = all(re.match(_BRACKETED, cell) or (plural and cell[0] + cell[-1] == "()") for cell in column if cell)
-    if bracketed and (plural or any(map(_SURELY_A_LIST.search, column))):
-        return [_elements("" if cell == "set()" else cell[1:-1]) for cell in column]
-    if not plural:
-        return None
-    users = set(cells.text(other).to_pylist()) if expected.kind is TRUST else set()
-    separator = _separator([cell for cell in column if cell not in users], users)
-    parts = ([cell] if cell in users or separator is None else cell.split(separator) for cell in column)
-    return [[part for part in cell if part.strip()] for cell in parts]
+    cells, codes = table.distinct(role)
+    found = bracketed(cells, is_plural=plural)
+    if found is None and plural:
+        found = _separated(cells, table.distinct(other)[0] if schema is TRUST else as_text([]))
+    return None if found is None else found.take(codes)
+
+
+def _flattened(cells: pa.Array) -> tuple[np.ndarray, pa.Array]:
+    """The row of each element of some lists, and the elements. Blank text is none."""
+    rows, elements = np.asarray(pc.list_parent_indices(cells)), as_array(cells.flatten())
+    if elements.type != TEXT:
+        return rows, elements
+    filled = np.asarray(pc.not_equal(pc.utf8_trim_whitespace(elements), "").fill_null(True))
+    return rows[filled], elements.filter(filled)
+
+
+def _in_one_part(parts: list[pa.Array]) -> pa.Array:
+    return pa.concat_arrays(parts if len({part.type for part in parts}) == 1 else list(map(as_text, parts)))
 
 
 def _separator(cells: list[str], users: set[str]) -> str | None:
@@ -106,16 +124,14 @@ def _separator(cells: list[str], users: set[str]) -> str | None:
 
 def _elements(inside: str) -> list[str]:
     """The ids in a list as JSON, Python, NumPy or PostgreSQL writes it."""
-    separator = "," if "," in _ELEMENT.sub("", inside) else None
-    elements, start = [], 0
-    for match in re.finditer(rf"(?<![^\s,]){_ELEMENT.pattern}(?![^\s,])", inside):
-        elements += inside[start : match.start()].split(separator)
-        elements.append(_unquoted(match[1]) if match[1] else re.sub(r"\\(.)", r"\1", match[2] or match[3] or ""))
-        start = match.end()
-    return [element for element in elements + inside[start:].split(separator) if element.strip()]
+    bare = r"([^,]+)" if "," in re.sub(_QUOTED, "", inside) else r"(\S+)"
+    found = re.findall(rf"[\s,]*+(?:{_QUOTED}|{bare})", inside)
+    return [
+        _unescaped(double) if double else re.sub(r"\\(.)", r"\1", one) or n or word for double, one, n, word in found
+    ]
 
 
-def _unquoted(quoted: str) -> str:
+def _unescaped(quoted: str) -> str:
     try:
         return json.loads(quoted, strict=False)
     except ValueError:

@@ -1,11 +1,9 @@
-"""The kinds of file, and the names that their columns go by."""
+"""What each file holds, and the names that their columns go by."""
 
 import dataclasses
 import functools
 import re
 from collections.abc import Mapping, Sequence
-
-from trustjax.data.readers.values import is_number
 
 # Each list has its best name first.
 USER = """
@@ -38,6 +36,23 @@ _TRUSTEE = """
 """.split()
 _WEIGHT = "weight w trust trustvalue trustscore trustrating trustlevel value strength sign rating score level".split()
 
+# What the words in an event column mean. Past tenses, plurals and `-ing` forms are found too.
+_EVENT_WORDS = {
+    "goal": """
+        buy bought purchase order transaction checkout pay paid book rent subscribe download install play listen
+        stream watch read like love favourite favorite fav star save bookmark upvote thumbsup share
+    """,
+    "interest": """
+        view pv pageview viewitem productview detailview detail click tap selectitem open visit browse preview cart
+        addtocart addcart basket addtobasket wishlist addtowishlist begincheckout
+    """,
+    "dislike": """
+        skip hide hid hidden dislike unlike downvote thumbsdown notinterested dismiss block removefromcart removecart
+        removefrombasket removefromwishlist return refund cancel
+    """,
+}
+_MEANINGS = {word: meaning for meaning, words in _EVENT_WORDS.items() for word in words.split()}
+
 _SUFFIXES = re.compile(r"(?<=.)(user|node|account|member)?(ids?|idx|uuid|name|key|no|number|code)?$")
 _SINGULAR = {"news", "series", "species", "follows", "trusts"}
 _ID_WORDS = {"id", "ids", "idx", "no", "number", "code", "key", "sku", "phone", "zip"}
@@ -45,8 +60,8 @@ _ROW_LABELS = {"", "id", "index", "unnamed0", "row", "rowid", "indexlevel0"}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Kind:
-    """A kind of file.
+class Schema:
+    """What a file holds.
 
     Attributes:
         roles: The known names of each role's column. Roles stand in their order in a headerless file, ids first.
@@ -67,42 +82,54 @@ class Kind:
         """The roles that hold ids."""
         return list(self.roles)[:2]
 
+    @property
+    def plural(self) -> str:
+        """What a user has several of."""
+        return "friends" if "trustee" in self.roles else "items"
+
+    @property
+    def is_list(self) -> bool:
+        """Whether it has one id a line."""
+        return len(self.roles) == 1
+
 
 _PAIR = {"user": USER, "item": _ITEM}
-RATINGS = Kind({**_PAIR, "rating": _RATING, "time": TIME}, 3, "rating", "--ratings_columns")
-INTERACTIONS = Kind(
+RATINGS = Schema({**_PAIR, "rating": _RATING, "time": TIME}, 3, "rating", "--ratings_columns")
+INTERACTIONS = Schema(
     {**_PAIR, "count": COUNT + _WEAK_COUNT + _RATING, "time": TIME}, 2, "count", "--interactions_columns"
 )
-TRUST = Kind(
+TRUST = Schema(
     {"truster": _TRUSTER, "trustee": _TRUSTEE, "weight": _WEIGHT, "time": TIME}, 2, "weight", "--trust_columns"
 )
 _OUTPUTS = {"prediction": _PREDICTION, "score": ["score"], "rank": ["rank", "position"], "fold": ["fold"]}
-OUTSIDE = Kind(_PAIR | _OUTPUTS, 3, "prediction", "a header", is_lookup=True)
-PAIRS = Kind(_PAIR, 2, None, "--pairs_columns", is_lookup=True)
-USERS = Kind({"user": [*USER, "id"]}, 1, None, "a header", is_lookup=True)
-ITEMS = Kind({"item": [*_ITEM, "id"]}, 1, None, "a header", is_lookup=True)
+OUTSIDE = Schema(_PAIR | _OUTPUTS, 3, "prediction", "a header", is_lookup=True)
+PAIRS = Schema(_PAIR, 2, None, "--pairs_columns", is_lookup=True)
+USERS = Schema({"user": [*USER, "id"]}, 1, None, "a header", is_lookup=True)
+ITEMS = Schema({"item": [*_ITEM, "id"]}, 1, None, "a header", is_lookup=True)
 
 
 def plain(name: str) -> str:
-    """A name's letters and digits, less a type such as RecBole's `:token`."""
-    return re.sub(r":(token|token_seq|float)$|[\W_]", "", name.casefold())
+    """A name's letters and digits, less a type such as RecBole's `:token` or MongoDB's `.$oid`."""
+    return re.sub(r":(token|token_seq|float)$|\.\$.*|[\W_]", "", name.casefold())
 
 
 @functools.lru_cache(1024)
-def _forms(name: str) -> tuple[str, str, str]:
+def _forms(name: str) -> tuple[str, ...]:
     """A name as it is, as a stem, and in the singular. `User ID` and `user_2` become `user`, and so does `users`."""
     stem = _SUFFIXES.sub("", plain(re.sub(r"(?<=\w)([_ ][ab]|[_ ]?[12])$", "", name.casefold())), count=1)
-    return plain(name), stem, _SUFFIXES.sub("", re.sub(r"s?list$|s$", "", plain(name)), count=1)
+    singular = _SUFFIXES.sub("", re.sub(r"s?list$|s$", "", plain(name)), count=1)
+    field = name.partition(".")[2]  # as in `properties.product_id`
+    return plain(name), stem, singular, *(_forms(field) if is_other_id(field) else ())
 
 
 def _rank(name: str, known: Sequence[str]) -> tuple[bool, int] | None:
-    """Whether only the singular is known, and how far down the list of known names it is."""
-    return next(((at == 2, known.index(form)) for at, form in enumerate(_forms(name)) if form in known), None)
+    """Whether only the singular or the last field is known, and how far down the list of known names it is."""
+    return next(((at >= 2, known.index(form)) for at, form in enumerate(_forms(name)) if form in known), None)
 
 
-def is_known(name: str, kind: Kind) -> bool:
+def is_known(name: str, schema: Schema) -> bool:
     """Whether a name is one that we know in such a file. `u1` and `user1` are more likely ids."""
-    lists = [*kind.roles.values(), *([USER] if kind is TRUST else [])]
+    lists = [*schema.roles.values(), *([USER] if schema is TRUST else [])]
     return len(name) > 1 and not name[-1].isdigit() and any(_rank(name, known) for known in lists)
 
 
@@ -110,6 +137,14 @@ def is_plural(name: str) -> bool:
     """Whether a name such as `friends` or `item_ids` says that a cell holds several ids."""
     word = plain(name)
     return bool(re.fullmatch(r"history|.*(list|ids)|.{2,}[^isu]s", word)) and word not in _SINGULAR
+
+
+def event_meaning(word: str) -> str | None:
+    """Whether a word that we know, such as `Add to cart` or `skipped`, is a goal, an interest or a dislike."""
+    word = plain(word)
+    stem = re.sub(r"(ed|ing|e?s)$", "", word)
+    forms = word, stem, f"{stem}e", re.sub(r"(.)\1$", r"\1", stem)
+    return next((_MEANINGS[form] for form in forms if form in _MEANINGS), None)
 
 
 def is_row_label(name: str) -> bool:
@@ -123,13 +158,6 @@ def is_other_id(name: str) -> bool:
     return last_word in _ID_WORDS or bool(re.fullmatch(r".{4,}id|isbn\d*", plain(name)))
 
 
-def names_columns(cells: Sequence[str], kind: Kind, flagged: Sequence[str]) -> bool:
-    """Whether a row holds names that we know or that the user flagged, and so is a header."""
-    if wanted := {name.casefold() for name in flagged if name and not name.rstrip("-").isdigit()}:
-        return wanted <= {cell.casefold() for cell in cells}
-    return not any(map(is_number, cells)) and sum(is_known(cell, kind) for cell in cells) >= min(2, kind.required)
-
-
 def best_columns(names: Sequence[str], known: Sequence[str], *, holds_ids: bool = True) -> list[int]:
     """The columns with the best known name. `user_id` beats `user_name`, and `rating_id` is no rating."""
     ranks = {
@@ -140,13 +168,15 @@ def best_columns(names: Sequence[str], known: Sequence[str], *, holds_ids: bool 
     return [at for at, rank in ranks.items() if rank == min(ranks.values())]
 
 
-def named_columns(names: Sequence[str], kind: Kind) -> dict[str, list[int]]:
+def named_columns(names: Sequence[str], schema: Schema) -> dict[str, list[int]]:
     """The columns that could take each role, by their names alone."""
-    found = {role: best_columns(names, known, holds_ids=role in kind.id_roles) for role, known in kind.roles.items()}
-    if kind is TRUST:  # a plain `user` takes whichever end of the link is left
+    found = {
+        role: best_columns(names, known, holds_ids=role in schema.id_roles) for role, known in schema.roles.items()
+    }
+    if schema is TRUST:  # a plain `user` takes whichever end of the link is left
         users = best_columns(names, USER)
-        if users and all(found[role] and is_plural(names[found[role][0]]) for role in kind.id_roles):
+        if users and all(found[role] and is_plural(names[found[role][0]]) for role in schema.id_roles):
             found["truster"] = []  # `user,followers,friends` lists each user's friends
-        ends = [role for role in kind.id_roles if not found[role]]
+        ends = [role for role in schema.id_roles if not found[role]]
         found.update((role, [at]) for role, at in zip(ends, users, strict=False))
     return {role: columns for role, columns in found.items() if columns}

@@ -1,231 +1,186 @@
-"""Delimited text as columns of strings. No type is guessed, and every row keeps its line number."""
+"""Delimited text as cells, block by block. Every line becomes a row, is counted by its cause, or is an error."""
 
-import collections
-import csv
-import dataclasses
 import itertools
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
-from trustjax.data.ids import TEXT, as_text
-from trustjax.data.readers import layouts
-from trustjax.data.readers.cells import Cells
-from trustjax.data.readers.headers import Expected, Opening, find_header, is_comment
-from trustjax.data.readers.names import Kind, names_columns
-from trustjax.errors import InputError
+from trustjax.data.ids import TEXT
+from trustjax.data.readers import headers, layouts
+from trustjax.data.readers.cells import HEAD_ROWS, Batch, Cells, Reading, check_rows
+from trustjax.data.readers.dialects import HIDDEN_BREAK, Dialect
+from trustjax.data.readers.names import named_columns
+from trustjax.errors import require
 
-_DELIMITERS = ("\t", ";", ",", "|", "::", " ")  # among equally good ones, the first wins
-_UNIT_SEPARATOR = "\x1f"
-_SAMPLE_LINES = 200
-_NO_LETTERS = re.compile(r"[\W\d]+")
-_FOOTER = re.compile(r"\(\d+ rows?( affected)?\)|\d+ rows? (in set|selected)\b.*")
-_RULE = re.compile(r"[-+=:|,;\s]*---[-+=:|,;\s]*|```\w*")  # under a database's header, or around pasted text
+BLOCK = 1 << 22  # characters
+_LONGEST_CELL = 1 << 24  # a quote that stays open for longer is plain text
+_TOP_LINES = 1000
+_LINE = re.compile(r"[^\r\n]*(\r\n?|\n|$)")
+_MARKED = r"^[\s,;|]*[#%]"
 
-
-def parse(text: str, expected: Expected, delimiter: str | None = None) -> Cells:
-    """Splits text into cells."""
-    if "\r" in text and "\r" in (text := text.replace("\r\n", "\n")):  # an old Mac's line end, unless it is quoted
-        text = (
-            re.sub(r'("[^"\n]*")|\r', lambda match: match[1] or "\n", text)
-            if "\n" in text
-            else text.replace("\r", "\n")
-        )
-    opening = _opening(text, expected, delimiter)
-    if not opening.rows:
-        return Cells(None, [], np.zeros(0, int))
-    if len(expected.flagged) == 2 and re.fullmatch(r"[1-9]\d*-", expected.flagged[1]):
-        return _read_lists(text, opening, expected)
-    names, start = find_header(opening, expected)
-    rows = [row for at, row in opening.rows.items() if at >= start and not _is_remark(opening.lines[at])]
-    if names and rows:
-        names = _fitted(names, rows, is_quoted=opening.lines[start - 1].startswith('"'))
-    width = len(names) if names else opening.width
-    body = text.split("\n", start)[-1] if opening.length > start else ""
-    columns, lines = _read_rows(body, opening, width, start, expected)
-    skipped = sum(at < start - bool(names) and not _is_remark(line) for at, line in opening.lines.items())
-    return _without_remarks(Cells(names, columns, lines, True, skipped), opening.delimiter, expected)
+_Rows = tuple[pa.ListArray, np.ndarray]  # each row's cells, and its line
 
 
-def _opening(text: str, expected: Expected, delimiter: str | None) -> Opening:
-    kind = expected.kind
-    numbered = itertools.islice(enumerate(re.finditer(r"(.*)\n?", text)), 100 * _SAMPLE_LINES)
-    lines = dict(itertools.islice(((at, line[1]) for at, line in numbered if line[1].strip()), _SAMPLE_LINES))
-    typical = [line for line in lines.values() if not _is_remark(line)] or list(lines.values()) or [""]
-    numeric = len(list(itertools.takewhile(_NO_LETTERS.fullmatch, reversed(typical))))
-    if numeric > 1 and len(typical) - numeric < 10:  # a few rows of numbers outweigh the prose above them
-        typical = typical[-numeric - 1 :]
-    if delimiter is None:
-        delimiter = _pick_delimiter(typical, kind)
-        headers = (_split(line, delimiter) for line in lines.values())
-        if kind.required == 1 and not any(len(row) > 1 and names_columns(row, kind, ()) for row in headers):
-            delimiter = _UNIT_SEPARATOR  # one id a line, whatever it holds
-    rows = {
-        at: row
-        for at, line in lines.items()
-        if any(row := _split(line, delimiter)) and (row[0] in expected.known or not _is_decoration(line))
-    }
-    widths = [len(_split(line, delimiter)) for line in reversed(typical)]
-    width = max(widths, key=collections.Counter(widths).__getitem__)
-    end = len(text.rstrip()) if text.endswith(("\n\n", " ")) else len(text) - text.endswith("\n")
-    return Opening({at: lines[at] for at in rows}, rows, delimiter, width, text.count("\n", 0, end) + 1)
+def text_cells(first: str, blocks: Iterator[str], reading: Reading, delimiter: str | None = None) -> Cells:
+    """The cells of a text, given its first block of whole lines and the others."""
+    skipped = _lines_to_skip(first, reading, delimiter)
+    ends = [line.end() for line in itertools.islice(_LINE.finditer(first), skipped) if line[0]]
+    reading.skipped["lines by --skip_rows"] += len(ends)
+    first = "\n" * len(ends) + first[max(ends, default=0) :]  # the other lines keep their numbers
+    opening = headers.with_any_header(headers.find_opening(_top(first, skipped), reading, delimiter), reading)
+    parser = _Parser(opening, reading, len(ends))
+    batches = filter(lambda rows: len(rows[1]), parser.rows(itertools.chain([first], blocks)))
+    top = list(itertools.islice(batches, 1))
+
+    def column(rows: pa.ListArray, at: int) -> pa.Array:
+        if at == reading.lists_from:
+            return pc.list_slice(rows, at)
+        return rows.values.take(rows.offsets.to_numpy()[:-1] + at)
+
+    def read(places: list[int]) -> Iterator[Batch]:
+        for rows, lines in itertools.chain(top, batches):
+            yield [column(rows, at) for at in places], lines
+
+    width = parser.width if reading.lists_from is None else reading.lists_from + 1
+    names = list(opening.names) if opening.names and reading.lists_from is None else [""] * width
+    return Cells(names, lambda at: column(top[0][0][:HEAD_ROWS], at) if top else [], read, opening.dialect)
 
 
-def _split(line: str, delimiter: str) -> list[str]:
-    if delimiter == " ":
-        line = line.strip().replace("\t", " ")
-    elif delimiter == "::":
-        line, delimiter = line.replace("::", _UNIT_SEPARATOR), _UNIT_SEPARATOR
-    if '"' not in line:
-        return [cell.strip() for cell in line.split(delimiter) if cell or delimiter != " "] or [""]
-    line = line[:100_000].replace("\r", " ")
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+def _top(text: str, skipped: int = 0) -> str:
+    return "".join(line[0] for line in itertools.islice(_LINE.finditer(text), skipped + _TOP_LINES)) + "\n"
 
 
-def _is_decoration(line: str) -> bool:
-    return bool(_FOOTER.fullmatch(line.strip()) or _RULE.fullmatch(line.strip()))
+def _lines_to_skip(first: str, reading: Reading, delimiter: str | None) -> int:
+    """One `--skip_rows` for several files leaves alone those that have a known header, or that start with data."""
+    given, is_meant = reading.options.for_file("skip_rows", reading.file)
+    require(given.isdecimal() or not given, f"--skip_rows takes a number of lines, not {given!r}")
+    if not given or is_meant:
+        return int(given or 0)
+    opening, lines = headers.find_opening(_top(first), reading, delimiter), int(given)
+    body = opening.below(lines if len(opening.rows) > lines else 0)
+    return 0 if opening.names or all(map(body.includes, opening.above(lines).values())) else lines
 
 
-def _is_remark(line: str) -> bool:
-    return not line.strip() or line.lstrip().startswith(("#", "% ", "%%")) or _is_decoration(line)
+class _Parser:
+    """Turns the records of one text into rows of one width."""
+
+    def __init__(self, opening: headers.Opening, reading: Reading, skipped: int) -> None:
+        self.opening, self.reading, self.dialect, self.skipped = opening, reading, opening.dialect, skipped
+        self.body = opening.below(opening.start)
+        self.width = len(opening.names) or self.body.width or 1
+        self.header = ""  # as written, to know it again where files were joined
+
+    def rows(self, blocks: Iterator[str]) -> Iterator[_Rows]:
+        line = 1
+        for records in _records(blocks, self.dialect):
+            records, spans = self._without_open_quotes(records)
+            lines = (line + np.cumsum(spans) - spans).astype(np.int32)
+            start = self.opening.start if line == 1 else 0
+            if line == 1:
+                start = self._count_top(records, spans, max(start, self.skipped))
+            line += int(spans.sum())
+            check_rows(self.reading.label, line)
+            self.reading.skipped["lines inside quoted cells"] += int(spans[start:].sum()) - len(spans[start:])
+            yield self._sifted(records[start:], lines[start:])
+
+    def _count_top(self, records: pa.Array, spans: np.ndarray, start: int) -> int:
+        has_header = bool(self.opening.names)
+        self.header = records[start - 1].as_py() if has_header else ""
+        self.reading.skipped["header"] += has_header
+        self.reading.skipped["lines above the data"] += int(spans[self.skipped : start].sum()) - has_header
+        return start
+
+    def _without_open_quotes(self, records: pa.Array) -> tuple[pa.Array, np.ndarray]:
+        """The records, and how many lines each spans. One that has swallowed rows is put back into its lines."""
+        if not _holds(records, "\0"):
+            return records, np.ones(len(records), int)
+        spans = pc.count_substring(records, HIDDEN_BREAK).to_numpy() + 1
+        long = np.flatnonzero(spans > 1)
+        open_ones = [
+            at for at, record in zip(long, records.take(long).to_pylist(), strict=True) if self._has_rows(record)
+        ]
+        if not open_ones:
+            return records, spans
+        parts = [[record] for record in records.to_pylist()]
+        for at in open_ones:
+            lines = self.dialect.revealed(parts[at][0]).split("\n")[1:]
+            parts[at] = ["\0", *(self.dialect.records(line + "\n")[0][0].as_py() for line in lines)]
+        return self._without_open_quotes(pa.array(itertools.chain(*parts), TEXT))
+
+    def _has_rows(self, record: str) -> bool:
+        """Whether a record's first line, and half of its others, would each be a row if quotes meant nothing."""
+        mark = self.dialect.delimiter
+        cells = self.dialect.cells(record)
+        at = next(at for at, cell in enumerate(cells) if HIDDEN_BREAK in cell)
+        cells[at] = self.dialect.revealed(cells[at])
+        first, *others = filter(str.strip, mark.join(cells).split("\n"))
+
+        def is_row(line: str) -> bool:
+            is_prose = mark == "," and ", " in line and ", " not in first
+            row = [cell.strip() for cell in self.dialect.cells(line)]
+            return not is_prose and self.body.fits(row, ignoring=at)
+
+        if not is_row(first) or 2 * sum(map(is_row, others)) < len(others):
+            return False
+        return self.dialect.rows(pa.array([record], TEXT))[0][0] not in self.reading.known
+
+    def _sifted(self, records: pa.Array, lines: np.ndarray) -> _Rows:
+        rows, reading = self.dialect.split(records), self.reading
+        widths = np.diff(rows.offsets.to_numpy())
+        is_ragged = widths != self.width if reading.lists_from is None else widths < reading.lists_from
+        is_odd = np.asarray(pc.match_substring_regex(records, f"{headers.DECORATION}|{_MARKED}|^\\x00$"))
+        odd = np.flatnonzero(is_ragged | is_odd | np.asarray(pc.equal(records, self.header)))
+        if not len(odd):
+            return rows, lines
+        kept, written = np.ones(len(records), bool), records.take(odd)
+        for at, record, row in zip(odd, written.to_pylist(), self.dialect.rows(written), strict=True):
+            if row[0] in reading.known and not is_ragged[at]:
+                continue
+            kept[at] = False
+            if record == "\0":
+                problem = "a quote opens here and takes in the rows below; close it, or double it"
+                reading.reject(1, "rows with a quote left open", lines[at], problem)
+            elif re.match(headers.DECORATION, record):
+                reading.skipped["rules and footers" if any(row) else "blank lines"] += 1
+            elif record == self.header:
+                reading.skipped["repeated headers"] += 1
+            elif self._is_comment(record, row):
+                reading.skipped["comments"] += 1
+            elif is_ragged[at]:
+                problem = f"expected {self.width} columns, found {len(row)}{self._hint(lines[at])}"
+                reading.reject(1, "rows with too many or too few columns", lines[at], problem)
+            else:
+                kept[at] = True
+        return rows.filter(kept), lines[kept]
+
+    def _is_comment(self, record: str, row: list[str]) -> bool:
+        if len(row) != self.width:
+            return record.lstrip().startswith(("#", "%"))
+        return headers.is_comment(row, self.body, self.dialect.delimiter)
+
+    def _hint(self, line: int) -> str:
+        rows = {at: row for at, row in self.opening.rows.items() if at >= self.opening.start}
+        hint = layouts.lines_hint(self.opening.names, [row[0] for row in rows.values()], self.reading)
+        data = next((at for at, row in rows.items() if self.body.includes(row)), 0)
+        if line > max(data, 5) or named_columns(self.opening.names, self.reading.schema):
+            return hint
+        return f"; if it stands above the data, give --skip_rows={max(line, data)}{hint}"
 
 
-def _pick_delimiter(lines: list[str], kind: Kind) -> str:
-    def agreement(delimiter: str) -> float:
-        widths = collections.Counter(len(_split(line, delimiter)) for line in unquoted)
-        count = max((count for width, count in widths.items() if width >= max(2, kind.required)), default=0)
-        if delimiter != " ":
-            return count
-        # Spaces also occur inside ids and titles, so they count in full only under their own header.
-        return (
-            count
-            if names_columns(_split(lines[0], " "), kind, ()) and not re.search("[\t;,|]", lines[0])
-            else count / 2
-        )
-
-    if all(re.fullmatch(r" *\d+ +\d+([ \t]+[-+.\de]+)*\s*", line) for line in lines[len(lines) // 2 :]):
-        return " "  # whatever the prose above has, and though KONECT puts tabs between later columns
-    unquoted = [re.sub(r'(?<!\S)"[^"]*"(?!\S)', "_", line) if '"' in line else line for line in lines]
-    best = max(_DELIMITERS, key=agreement)
-    return best if agreement(best) else max(_DELIMITERS, key=lines[0].count)
+def _records(blocks: Iterator[str], dialect: Dialect) -> Iterator[pa.Array]:
+    unfinished = ""
+    for block, following in itertools.pairwise(itertools.chain(blocks, [None])):
+        text = unfinished + str(block)
+        if text and not text.endswith(("\n", "\r")):
+            text += "\n"
+        more_follow = following is not None and len(unfinished) < _LONGEST_CELL
+        records, unfinished = dialect.records(text, more_follow=more_follow)
+        if len(records):
+            yield records
 
 
-def _fitted(names: list[str], rows: list[list[str]], *, is_quoted: bool) -> list[str]:
-    """A header with as many names as the rows have cells, where a program leaves one out or adds a blank one."""
-    widths = set(map(len, rows))
-    if widths == {len(names) + 1} and not any(row[-1] for row in rows):
-        return [*names, ""]
-    if widths == {len(names) + 1} and is_quoted and len({row[0] for row in rows}) == len(rows):
-        return ["", *names]  # R's write.table has no name for its row names
-    return names[:-1] if widths == {len(names) - 1} and not names[-1] else names
-
-
-def _read_lists(text: str, opening: Opening, expected: Expected) -> Cells:
-    """Lines of any length, whose last cells become one list."""
-    first = int(expected.flagged[1][:-1]) - 1
-    numbered = enumerate(text.split("\n"), 1)
-    rows = {at: row for at, line in numbered if not _is_remark(line) and any(row := _split(line, opening.delimiter))}
-    if rows and names_columns(rows[min(rows)], expected.kind, ()):
-        del rows[min(rows)]
-    columns = [[row[at] if at < len(row) else "" for row in rows.values()] for at in range(first)]
-    return Cells(None, [*columns, [list(filter(None, row[first:])) for row in rows.values()]], np.array(list(rows)))
-
-
-def _read_rows(
-    body: str, opening: Opening, width: int, start: int, expected: Expected
-) -> tuple[list[pa.Array], np.ndarray]:
-    body, delimiter = _with_simple_delimiter(body, opening.delimiter)
-    irregular: list[pyarrow.csv.InvalidRow] = []
-
-    def is_skipped(row: pyarrow.csv.InvalidRow) -> bool:
-        return _is_remark(row.text.replace(delimiter, " "))
-
-    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-        irregular.append(row)
-        return "skip" if is_skipped(row) else "error"
-
-    names = [str(at) for at in range(width)]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader((body if body.endswith("\n") else body + "\n").encode()),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),  # threads lose numbers
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
-        )
-    except pa.ArrowInvalid as error:
-        if not irregular or is_skipped(irregular[-1]):
-            raise InputError(f"{expected.source}: a row is too long, or a quote is never closed") from error
-        row = irregular[-1]
-        line = start + body.count("\n", 0, ("\n" + body + "\n").find(f"\n{row.text}\n")) + 1
-        problem = f"expected {width} columns, found {row.actual_columns}{_ragged_hint(opening, line, start, expected)}"
-        raise InputError(f"{expected.source}, line {line}: {problem}") from None
-
-    lines = np.delete(np.arange(len(table) + len(irregular)), [row.number - 1 for row in irregular]) + start + 1
-    cells = table.columns
-    if '"' in body:  # a quoted cell may span lines, or hold `::`
-        breaks = np.sum([pc.count_substring(column, "\n").to_numpy() for column in cells], axis=0)
-        lines += np.cumsum(breaks) - breaks
-        if delimiter == _UNIT_SEPARATOR:
-            cells = [pc.replace_substring(column, delimiter, "::") for column in cells]
-    is_trim = body.isascii() and not any(mark in body for mark in set('" \t\v\f\x1c\x1d\x1e\x1f') - {delimiter})
-    return [column.combine_chunks() if is_trim else as_text(column) for column in cells], lines
-
-
-def _ragged_hint(opening: Opening, line: int, start: int, expected: Expected) -> str:
-    rows = [row for at, row in opening.rows.items() if at >= start]
-    hint = (
-        "; if it is a title or a line of counts, remove it"
-        if line == start + 1 and len(rows[0]) != opening.width
-        else ""
-    )
-    if len({row[0] for row in rows}) == len(rows) > 1 and expected.kind.required > 1:
-        hint += f". If the file has {layouts.line_for_each_user(expected)}"
-    return hint
-
-
-def _with_simple_delimiter(body: str, delimiter: str) -> tuple[str, str]:
-    """Rewrites what Arrow cannot split: `::`, runs of spaces, and spaces before a quote."""
-    if delimiter == "::":
-        body, delimiter = body.replace("::", _UNIT_SEPARATOR), _UNIT_SEPARATOR
-    if delimiter != " ":
-        # Each match takes a whole quoted cell, so that its inside stays as it is.
-        padded_cell = rf'(?m)(^|{re.escape(delimiter)}) *((?:"[^"]*"?)+)'
-        return (re.sub(padded_cell, r"\1\2", body) if '"' in body and ' "' in body else body), delimiter
-    # NumPy finds a pair of bytes several times faster than `in` does, where both are common.
-    codes = np.frombuffer(body.encode(), np.uint8)
-    space, newline = codes == ord(" "), codes == ord("\n")
-    if "\t" in body or (space[:-1] & space[1:]).any():
-        body = re.sub(r'("[^"\n]*")|[ \t]+', lambda match: match[1] or " ", body)
-        return body.strip(" ").replace("\n ", "\n").replace(" \n", "\n"), delimiter
-    body = body.replace("\n ", "\n") if (newline[:-1] & space[1:]).any() else body
-    body = body.replace(" \n", "\n") if (space[:-1] & newline[1:]).any() else body
-    return body.strip(" "), delimiter
-
-
-def _without_remarks(cells: Cells, delimiter: str, expected: Expected) -> Cells:
-    """Drops blank rows, repeated headers, footers, and comments that happen to have a row's width."""
-    columns, lines, names = cells.columns, cells.lines, cells.names
-    first = next((column for column in columns if pc.max(pc.binary_length(column)).as_py()), columns[0])
-    suspect = pc.is_in(pc.utf8_slice_codeunits(first, 0, 1), pa.array(["", *"#%(`-:"], TEXT))
-    if names:
-        suspect = pc.or_(suspect, pc.is_in(first, pa.array(names, TEXT)))
-    at = np.flatnonzero(suspect)
-    keep = np.ones(len(first), bool)
-    for position, *row in zip(at, *(column.take(at).to_pylist() for column in columns), strict=True):
-        is_header = names and [row[0].lstrip("#% "), *row[1:]] == names
-        is_remark = not any(row) or _is_decoration(" ".join(row)) or is_comment(row, expected.kind, delimiter)
-        keep[position] = row[0] in expected.known or not (is_header or is_remark)
-    if not keep.all():
-        columns, lines = [column.filter(keep) for column in columns], lines[keep]
-    # A delimiter at the end of each row makes a column that holds nothing.
-    width = len(columns)
-    while width > expected.kind.required and not (names and names[width - 1]):
-        if pc.max(pc.binary_length(columns[width - 1])).as_py():
-            break
-        width -= 1
-    return dataclasses.replace(cells, names=names and names[:width], columns=columns[:width], lines=lines)
+def _holds(records: pa.Array, mark: str) -> bool:
+    return mark.encode() in records.buffers()[2].to_pybytes()

@@ -1,14 +1,29 @@
 """Event logs, distrust and times."""
 
+import datetime
+import zoneinfo
+
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
-from conftest import RATINGS, TRUST, links, triples
-from samples import CLEAN, LINKS, counts, lines
+from reading_samples import (
+    CLEAN,
+    LINKS,
+    RATINGS,
+    TAKEN,
+    TRUST,
+    counts,
+    lines,
+    lines_in,
+    links,
+    triples,
+    workbook,
+)
 
 from trustjax import InputError, ReadOptions, load_data, load_test
 from trustjax.data.readers import read_events, read_links
 
-TAKEN = [(user, item, 1) for user, item, _ in RATINGS]
 TEN_O_CLOCK = 1706695200  # on 31 January 2024, in UTC
 
 
@@ -39,7 +54,7 @@ def test_repeats_add_up_and_keep_their_first_and_last_times(saved):
     data = load_data(interactions=saved("user,item,count,time\na,x,2,7\na,x,1,3\na,y,0,4\nb,x,1,5\na,x,4,5\n"))
     assert counts(data) == [("a", "x", 7), ("b", "x", 1)]
     assert (data.first_time.tolist(), data.time.tolist(), data.shape) == ([3, 5], [7, 5], (2, 1))
-    assert data.notes[1:] == ("left out 1 rows with a count of 0", "added up 2 repeated interactions")
+    assert data.notes[1:3] == ("left out 1 rows with a count of 0", "added up 2 repeated interactions")
 
 
 def test_interactions_beside_ratings():
@@ -92,7 +107,7 @@ def test_distrust_is_never_trust():
 
 def read_times(saved, *cells, header="time", **options):
     text = f"user,item,{header}\n" + "".join(f'a,{at:03},"{cell}"\n' for at, cell in enumerate(cells))
-    return load_data(interactions=saved(text), options=ReadOptions(**options)).time.tolist()
+    return read_events(None, saved(text), ReadOptions(**options)).time.tolist()
 
 
 @pytest.mark.parametrize(
@@ -117,6 +132,10 @@ def read_times(saved, *cells, header="time", **options):
         "1.7066952e+18",
         "45322.416666666664",
         "20240131100000",
+        "31-Jan-24 10:00",
+        "31 Jan 2024 10:00\u202fAM",
+        "1/31/24 12:00 PM +02:00",
+        "2024-01-31T10:00:00.000000000Z",
     ],
 )
 @pytest.mark.parametrize("header", ["time", "played"])
@@ -135,6 +154,7 @@ def test_each_form_of_time_is_the_right_instant(saved, cell, header):
         ([f"{day:02}/01/24" for day in range(1, 32)], range(1, 32)),
         (["20240131", "20240102"], [31, 2]),
         (["1706659200", "1704153600000"], [31, 2]),
+        (["1706659200", "2024-01-02", "1704240000000", "4 Jan 2024"], [31, 2, 3, 4]),
     ],
 )
 def test_a_column_settles_its_dates(saved, cells, days):
@@ -146,6 +166,7 @@ def test_a_column_settles_its_dates(saved, cells, days):
     [
         (["24/01/15", "23/02/16"], "--time_format, such as %d/%m/%y or %y/%m/%d"),
         (["31/01/2024", "01/31/2024"], "--time_format"),
+        (["31/01/24", "30/01/24"], "could be read in several ways"),  # whether or not 2031 lies ahead
         (["2024-01-31 10:00 IST"], "unclear zone 'IST'"),
         (["10:00:00"], "is not a time"),
         (["31 Jan"], "is not a time"),
@@ -207,3 +228,64 @@ def test_periods_of_links_are_not_taken_for_weights():
 def test_distrust_in_words_is_not_read_as_trust(saved, text):
     with pytest.raises(InputError, match="column 3 marks distrust"):
         load_data(RATINGS, saved(text))
+
+
+@pytest.mark.parametrize(("year", "meant"), [("68", 2068), ("69", 1969), ("74", 1974), ("24", 2024)])
+def test_a_year_of_two_digits_does_not_depend_on_today(saved, year, meant):
+    moment = datetime.datetime(meant, 1, 31, tzinfo=datetime.UTC).timestamp()
+    assert read_times(saved, f"31 Jan {year}") == read_times(saved, f"1/31/{year}") == [moment]
+
+
+@pytest.mark.parametrize(
+    ("cell", "form"),
+    [
+        ("31.01.24 05:00 EST", "%d.%m.%y %H:%M %Z"),
+        ("31.01.24 10:00 UTC", "%d.%m.%y %H:%M %Z"),
+        ("Wed JAN 31 11:00 CET 2024", "%a %b %d %H:%M %Z %Y"),
+        ("31.01.24 02:00 -0800 PST", "%d.%m.%y %H:%M %z %Z"),
+        ("310120241000", "%d%m%Y%H%M"),
+    ],
+)
+def test_a_format_may_name_the_zone(saved, cell, form):
+    assert read_times(saved, cell, time_format=form) == [TEN_O_CLOCK]
+
+
+def test_typed_times_are_the_right_instant():
+    moment = datetime.datetime(2024, 1, 31, 5, tzinfo=zoneinfo.ZoneInfo("America/New_York"))
+    columns = [pa.array([moment], pa.timestamp(unit, "Asia/Tokyo")) for unit in ("s", "ms", "us", "ns")]
+    for time in (*columns, [moment], pd.Series([moment]), np.array(["2024-01-31T10"], "M8[s]"), [TEN_O_CLOCK * 10**9]):
+        assert read_events(None, {"user": [1], "item": [2], "time": time}, ReadOptions()).time == [TEN_O_CLOCK]
+    mixed = [(1, 2, datetime.date(2024, 1, 31)), (1, 3, moment), (1, 4, None)]
+    np.testing.assert_equal(read_events(None, mixed, ReadOptions()).time, [TEN_O_CLOCK - 36_000, TEN_O_CLOCK, np.nan])
+
+
+@pytest.mark.parametrize("usual", [TEN_O_CLOCK, TEN_O_CLOCK * 1000, 45322 + 10 / 24, 20240131100000])
+def test_a_stray_zero_does_not_change_the_unit_of_the_other_times(saved, usual):
+    *others, stray = read_times(saved, *[usual] * 20, 0)
+    assert set(others) == {TEN_O_CLOCK} and stray <= 0
+
+
+def test_faulty_rows_are_left_out_and_counted_on_request(saved):
+    faulty = [",x,1,", "dan,,1,", "dan,x,-2,", "dan,x,many,", "dan,x,1,soon", "dan,x", "\\N,x,1,", "Total,x,19,"]
+    for row in faulty:
+        with pytest.raises(InputError, match=r"line 8: .*skip_bad_rows"):
+            load_data(interactions=saved("user,item,quantity,time\n" + lines("{},{},{},2024-01-01") + row))
+    text = "user,item,quantity,time\n" + lines("{},{},{},2024-01-01") + "\n".join(faulty)
+    data = load_data(interactions=saved(text), options=ReadOptions(skip_bad_rows=True))
+    assert (counts(data), data.shape) == (RATINGS, (3, 3))
+    assert {"left out 2 rows with no user", "left out 1 rows with a negative count"} < set(data.notes)
+    assert lines_in([note for note in data.notes if "read" in note or "left out" in note]) == 15
+
+
+def test_skipping_bad_rows_hides_no_fault_of_a_whole_column(saved):
+    for text in ("a,x,1,10:00\nb,x,2,11:00\n", "a;x;1,5;5\nb;x;2.5;6\n"):
+        with pytest.raises(InputError, match=r"time_format|has a comma"):
+            load_data(saved(text), options=ReadOptions(ratings_columns=[1, 2, 3, 4], skip_bad_rows=True))
+
+
+def test_the_flags_reach_the_readers(command, saved):
+    path = saved(workbook(Notes=[("hi",)], Log=[("Our log",), *TAKEN, (None, "x", 1)]))
+    flags = "--sheet=Log", "--skip_rows=1", "--skip_bad_rows"
+    done = command("train", f"--interactions={path}", "--model=popular", "--output=model", *flags)
+    assert done.code == 0, done.err
+    assert "read 6 rows" in done.out + done.err and "left out 1 rows with no user" in done.out + done.err

@@ -1,7 +1,6 @@
 """Files as users really save them give the clean result, or one clear message."""
 
 import bz2
-import csv
 import datetime
 import gzip
 import io
@@ -13,12 +12,18 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 import scipy.sparse as sp
-from conftest import RATINGS, TRUST, links, triples
-from samples import CLEAN, LINKS, NUMBERED, NUMBERED_TRUST, lines
+from reading_samples import (
+    CLEAN,
+    LINKS,
+    RATINGS,
+    TRUST,
+    lines,
+    links,
+    triples,
+)
 
-from trustjax import InputError, ReadOptions, load_data, load_test, write_table
-from trustjax.data.merging import merged, read_activity
-from trustjax.data.readers import USERS, packing, read_ids, read_pairs
+from trustjax import InputError, ReadOptions, load_data
+from trustjax.data.readers import USERS, cells, packing, read_ids, read_pairs
 
 
 @pytest.mark.parametrize(
@@ -47,7 +52,6 @@ from trustjax.data.readers import USERS, packing, read_ids, read_pairs
         "Ratings export\n\nuserId,movieId,rating\n" + CLEAN,
         "Ratings, March 2024\nuserId,movieId,rating\n" + CLEAN,
         "Ratings export,,\n,,\nuser,item,rating\n" + CLEAN,
-        "Ratings export\n" + CLEAN,
         "sep=;\nuser;item;rating\n" + lines("{};{};{}"),
         "STARS,ISBN,User ID\n" + lines("{2},{1},{0}"),
         "wer,was,wieviel\n" + CLEAN,
@@ -255,9 +259,9 @@ def test_more_faults_are_named(saved, tmp_path):
             load_data(*arguments)
 
 
-@pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_ROWS"])
-def test_limits_apply_to_the_unpacked_file(saved, monkeypatch, limit):
-    monkeypatch.setattr(packing, limit, 1000)
+@pytest.mark.parametrize(("module", "limit"), [(packing, "MAX_BYTES"), (cells, "MAX_ROWS")])
+def test_limits_apply_to_the_unpacked_file(saved, monkeypatch, module, limit):
+    monkeypatch.setattr(module, limit, 1000)
     with pytest.raises(InputError, match="over the limit of 1,000"):
         load_data(saved(gzip.compress(CLEAN.encode() * 1000), "bomb.gz"))
 
@@ -276,196 +280,3 @@ def test_a_quoted_id_keeps_its_inside(saved, delimiter, padding):
     rows = [(f'Li{delimiter} "Wei"', f"a{delimiter}b", 1), ('"', f'12"{delimiter}  "x', 2), ("ann", "y", 3)]
     quoted = [['"' + str(cell).replace('"', '""') + '"' for cell in row] for row in rows]
     assert triples(load_data(saved("\n".join((delimiter + padding).join(row) for row in quoted)))) == sorted(rows)
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_any_id_survives_writing_and_reading(tmp_path, seed):
-    rng = np.random.default_rng(seed)
-    marks = [*"ab1,;|\"'=+-@<>#:.é李 \t", "::"]
-    names = sorted({"".join(rng.choice(marks, rng.integers(1, 6))).strip() for _ in range(30)} - {""})
-    rows = [(name, names[-at], float(at % 5)) for at, name in enumerate(names)]
-    table = pa.table(dict(zip(("user", "item", "rating"), zip(*rows, strict=True), strict=True)))
-    for name in ("out.csv", "out.parquet"):
-        write_table(table, tmp_path / name)
-        assert list(zip(*(side.to_pylist() for side in read_pairs(tmp_path / name, known=names)), strict=True)) == [
-            row[:2] for row in rows
-        ]
-    write_table(table, tmp_path / "data.csv", "copy")
-    assert triples(load_data(tmp_path / "data.csv")) == triples(load_data(tmp_path / "out.parquet")) == rows
-
-
-@pytest.mark.parametrize("seed", range(100))
-def test_damaged_text_never_gives_a_traceback(saved, seed):
-    rng = np.random.default_rng(seed)
-    text = list("user,item,rating,date\n"[: 22 * (seed % 2)] + lines("{},{},{},2024-01-1{n}"))
-    for _ in range(rng.integers(1, 12)):
-        text[rng.integers(len(text))] = rng.choice(["", *'",;\t\n #-1e:/'])
-    try:
-        assert np.isfinite(load_data(saved("".join(text[: rng.integers(1, 200)]))).rating).all()
-    except InputError as error:
-        assert "\n" not in str(error)
-
-
-def test_formulas_are_escaped_only_in_csv(tmp_path):
-    table = pa.table({"user": ["=1+1", "-5", "+3.5", "@a", "'=b", "'c"]})
-    write_table(table, tmp_path / "a.csv")
-    assert (tmp_path / "a.csv").read_text().split() == ["user", "'=1+1", "-5", "+3.5", "'@a", "''=b", "'c"]
-    write_table(table, tmp_path / "b.csv", "copy")
-    assert list(csv.DictReader((tmp_path / "b.csv").read_text().splitlines())) == table.to_pylist()
-    write_table(table, tmp_path / "c.jsonl")
-    assert (tmp_path / "c.jsonl").read_text().startswith('{"user": "=1+1"}\n')
-
-
-def test_a_carriage_return_is_quoted_for_copy(tmp_path):
-    table = pa.table({"user": ["a\rb", "\\."], "rank": [1, 2]})
-    write_table(table, tmp_path / "a.csv", "copy")
-    assert (tmp_path / "a.csv").read_bytes() == b'user,rank\n"a\rb",1\n"\\.",2\n'
-
-
-def test_ids_are_not_limited_to_two_gibibytes():
-    assert load_data(RATINGS).users.names.type == read_pairs(TRUST)[0].type == pa.large_string()
-
-
-def test_a_data_file_keeps_its_apostrophes(saved):
-    assert triples(load_data(saved("a,@x,1\na,'@x,2\n"))) == [("a", "'@x", 2), ("a", "@x", 1)]
-
-
-@pytest.mark.parametrize(
-    ("written", "known", "meant"),
-    [
-        (["'@x", "''@x"], {"@x", "'@x"}, ["@x", "'@x"]),  # our own output
-        (["'@x", "@x"], {"@x", "'@x"}, ["'@x", "@x"]),  # the user's own ids
-        (["'@x"], {"'@x"}, ["'@x"]),
-        (["'@x", "=y"], {"@x", "=y"}, ["@x", "=y"]),
-    ],
-)
-def test_lookups_find_printed_ids_and_written_ones(saved, written, known, meant):
-    assert read_ids(saved("\n".join(written)), USERS, ReadOptions(), known).to_pylist() == meant
-    pairs = saved("".join(f"ann,{item}\n" for item in written))
-    assert read_pairs(pairs, known_items=known)[1].to_pylist() == meant
-
-
-@pytest.mark.parametrize("form", ["{}.0", "{}.00", "{:.18e}"])
-@pytest.mark.parametrize("in_training", [False, True])
-def test_ids_saved_as_floats_find_their_integers(saved, form, in_training):
-    ours, theirs = (form, "{}") if in_training else ("{}", form)
-
-    def written(form, rows, name):
-        return saved("".join(",".join([*map(form.format, row[:2]), *map(str, row[2:])]) + "\n" for row in rows), name)
-
-    train, other = written(ours, NUMBERED, "train"), written(theirs, NUMBERED, "other")
-    data = load_data(train, written(theirs, NUMBERED_TRUST, "trust"), interactions=written(theirs, [(1, 30)], "log"))
-    assert (data.shape, len(data), data.graph.nnz) == ((3, 3), 7, 2)
-    assert load_test(other).also_in(data).all()
-    users, items = read_pairs(other)
-    assert (data.users.find(users).tolist(), data.items.find(items).tolist()) == (
-        [0, 0, 1, 1, 2, 2],
-        [0, 1, 0, 2, 1, 2],
-    )
-    assert merged(data, read_activity(data, other, None, ReadOptions())).shape == (3, 3)
-
-
-def test_one_column_may_hold_both_spellings(saved):
-    data = load_data(saved("a,1,1\na,1.0,2\n"))
-    assert data.items.find(pa.array(["1.0", "1", "01"])).tolist() == [1, 0, -1]
-    assert "'1.0' is also written without decimals" in data.notes[-1]
-
-
-def test_ids_that_a_spreadsheet_rounded_are_refused(saved):
-    with pytest.raises(InputError, match=r"line 2: the item '9.78045E\+12' was rounded"):
-        load_data(saved("a,x,1\na,9.78045E+12,2\n"))
-
-
-def rated(values):
-    return [(f"u{at % 97}", f"i{at}", value) for at, value in enumerate(values)]
-
-
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("stray", [[7], [10], [35], [99, 10], [999], [-1], [-99], [1e9], [99] * 60])
-@pytest.mark.parametrize("whole", [True, False])
-def test_a_stray_rating_is_named_unless_a_scale_is_declared(saved, stray, whole, seed):
-    values = np.random.default_rng(seed).uniform(1, 5, 3000).round(0 if whole else 3)
-    values[700 : 700 + len(stray)] = stray if whole else np.multiply(stray, 1.2)
-    path = saved(lines("{},{},{}", rated(values)))
-    for load in (load_data, load_test):
-        with pytest.raises(InputError, match=r"line 701: the rating .* lies far from the others"):
-            load(path)
-    assert len(load_data(path, options=ReadOptions(scale=(-200, 2e9)))) == 3000
-    assert len(load_data(path, options=ReadOptions(unrated=values[700 : 700 + len(stray)]))) == 3000 - len(stray)
-
-
-SCALES = {
-    "skewed up": lambda rng: np.append(np.rint(100 * rng.beta(12, 1, 3000)), [0, 5]),
-    "skewed down": lambda rng: np.append(np.rint(100 * rng.beta(0.6, 9, 3000)), 100),
-    "skewed down from 1": lambda rng: np.ceil(100 * rng.beta(0.8, 4, 3000)),
-    "in tens": lambda rng: rng.choice([0, 20, 60, 80, 100], 3000, p=[0.001, 0.001, 0.098, 0.3, 0.6]),
-    "continuous": lambda rng: rng.normal(0, 1, 3000),
-    "jokes": lambda rng: rng.uniform(-10, 10, 3000),
-    "shares": lambda rng: rng.beta(1, 20, 3000),
-    "a rare lowest level": lambda rng: np.append(rng.integers(1, 6, 3000), 0),
-    "a rare lowest level, apart": lambda rng: np.append(rng.integers(4, 6, 3000), 1),
-    "a rare highest level": lambda rng: np.append(rng.integers(1, 4, 3000), 5),
-    "a rare dislike": lambda rng: np.append(np.ones(3000), [-1] * 20),
-    "a rare -1 beside 0": lambda rng: np.append(rng.integers(0, 4, 3000), -1),
-    "nearly all 5": lambda rng: np.append(np.full(3000, 5), [1, 2, 3, 4]),
-    "nearly all 0": lambda rng: np.append(np.zeros(3000), [1] * 10),
-    "up to 1000": lambda rng: rng.integers(0, 1001, 3000),
-}
-
-
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("name", SCALES)
-def test_unusual_scales_are_ratings(name, seed):
-    values = SCALES[name](np.random.default_rng(seed))
-    assert load_data(rated(values)).scale == (values.min(), values.max())
-
-
-@pytest.mark.parametrize(
-    "values",
-    [
-        np.ceil(np.random.default_rng(0).lognormal(5, 1.5, 2000)),
-        np.random.default_rng(0).lognormal(1, 2, 2000).round(1),
-        np.minimum(np.random.default_rng(0).zipf(2, 2000), 60),
-        np.random.default_rng(0).geometric(0.35, 2000),
-        [13883, 11690, 3, 150, 27, 400],
-        np.ones(6),
-    ],
-)
-def test_counts_given_as_ratings_are_refused(values):
-    with pytest.raises(InputError, match="--interactions"):
-        load_data(rated(values))
-    assert len(load_data(rated(values), options=ReadOptions(scale=(0, 1e9)))) == len(values)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        lines("{},{}"),
-        lines("{},{},170000000{n}"),
-        "user,item,plays\n" + CLEAN,
-        "user,item,rating\n" + lines("{},{},170000000{n}"),
-    ],
-)
-def test_an_event_log_given_as_ratings_is_refused(saved, text):
-    with pytest.raises(InputError, match="--interactions"):
-        load_data(saved(text))
-
-
-def test_a_declared_scale_does_not_hide_swapped_files():
-    with pytest.raises(InputError, match="swapped"):
-        load_data(LINKS, RATINGS, ReadOptions(scale=(1, 5)))
-
-
-def test_printed_ids_with_line_breaks_are_accepted_back(tmp_path):
-    names = ["a\nb", "c\rd", "\\N"]
-    write_table(pa.table({"user": names, "item": names}), tmp_path / "out.csv")
-    assert [side.to_pylist() for side in read_pairs(tmp_path / "out.csv", ReadOptions(), names, names)] == [names] * 2
-
-
-def test_pairs_from_a_sparse_matrix():
-    assert [side.to_pylist() for side in read_pairs(sp.csr_array([[0, 1], [0, 0]]))] == [["0"], ["1"]]
-
-
-def test_a_vector_is_one_cell(tmp_path):
-    write_table(pa.table({"vector": pa.array([[0.1, -2]], pa.list_(pa.float32(), 2))}), tmp_path / "a.csv")
-    assert (tmp_path / "a.csv").read_text() == 'vector\n"[0.1,-2]"\n'

@@ -7,14 +7,26 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from conftest import RATINGS, TRUST, links, triples
-from samples import CLEAN, LINKS, NUMBERED, NUMBERED_LINKS, NUMBERED_TEXT, NUMBERED_TRUST, counts, lines
+from reading_samples import (
+    CLEAN,
+    LINKS,
+    NUMBERED,
+    NUMBERED_LINKS,
+    NUMBERED_TEXT,
+    NUMBERED_TRUST,
+    RATINGS,
+    TAKEN,
+    TRUST,
+    counts,
+    lines,
+    links,
+    triples,
+)
 
 from trustjax import InputError, ReadOptions, load_data
 from trustjax.data.readers import USERS, read_ids, read_outside, read_pairs
 
 FRAME = pd.DataFrame(RATINGS, columns=["user", "item", "rating"])
-TAKEN = [(user, item, 1) for user, item, _ in RATINGS]
 FRIENDS = [("ann", "bob", 1), ("ann", "cat", 1), ("bob", "cat", 1)]
 
 
@@ -47,8 +59,11 @@ def test_words_above_numeric_ids_are_a_header(saved, header, delimiter):
         + lines("| {} | {} | {} |")
         + "+---+\n6 rows in set (0.00 sec)\n",
         "Ratings from our shop, March 2024\nDo not share, copy, or sell\n" + CLEAN,
-        "These are the ratings of our three users\n" + lines("{} {} {}"),
-        "6\n" + CLEAN,
+        "Bewertungen\n\nwer,was,wieviel\n" + CLEAN,
+        "Who,What,Score\nuser,item,rating\n" + CLEAN,
+        "3,3,6\nuser,item,rating\n" + CLEAN,
+        "".join(f"Setting {at},{at}\n" for at in range(20)) + "user,item,rating\n" + CLEAN,
+        "# a long licence\n" * 400 + CLEAN,
     ],
 )
 def test_more_headers_and_titles(saved, text):
@@ -64,7 +79,7 @@ def test_a_first_row_like_the_others_is_data(saved):
     assert read_ids(saved("ann\nclient\nbob\n"), USERS, ReadOptions(), ()).to_pylist() == ["ann", "client", "bob"]
     with pytest.raises(InputError, match="line 1: 'five' is no rating"):
         load_data(saved("dan,x,five\n" + CLEAN))
-    with pytest.raises(InputError, match="line 2 is a header, but line 1 is data"):
+    with pytest.raises(InputError, match="line 2: this is a header, but line 1 is data"):
         load_data(RATINGS, saved("ann,bob\nsource,target\nbob,cat\n"))
 
 
@@ -92,24 +107,64 @@ PREAMBLES = [
 @pytest.mark.parametrize("preamble", PREAMBLES)
 @pytest.mark.parametrize("row", ["{} {} 1", "{}\t{}\t1", "{} {}", "{},{}", "{} {}\t1\t1700000000"])
 def test_a_preamble_is_never_data(saved, preamble, row):
+    path = saved(preamble + lines(row, NUMBERED_TRUST))
     try:
-        data = load_data(NUMBERED, saved(preamble + lines(row, NUMBERED_TRUST)))
+        data = load_data(NUMBERED, path)
     except InputError as error:
-        assert preamble[0].isdigit() and "line of counts" in str(error)
-    else:
-        assert (links(data), len(data.users)) == (NUMBERED_LINKS, 3)
+        assert preamble[0] not in "#%" and "skip_rows" in str(error)
+        data = load_data(NUMBERED, path, ReadOptions(skip_rows=preamble.count("\n")))
+    assert (links(data), len(data.users)) == (NUMBERED_LINKS, 3)
 
 
-@pytest.mark.parametrize("preamble", [text for text in PREAMBLES if not text[0].isdigit()])
-def test_a_preamble_above_ratings(saved, preamble):
-    assert triples(load_data(saved(preamble + lines("{} {} {}", NUMBERED)))) == NUMBERED_TEXT
+@pytest.mark.parametrize("preamble", PREAMBLES)
+@pytest.mark.parametrize("header", ["user item rating\n", "item,user,rating\n"])
+def test_anything_above_a_header_is_skipped(saved, preamble, header):
+    rows = lines("{} {} {}" if " " in header else "{1},{0},{2}", NUMBERED)
+    assert triples(load_data(saved(preamble + header + rows))) == NUMBERED_TEXT
+
+
+@pytest.mark.parametrize(
+    ("preamble", "rows"),
+    [
+        ("Ratings export\n", CLEAN),
+        ("6\n", CLEAN),
+        ("Ratings export,,\n", CLEAN),
+        ("These are the ratings of our three users\n\n", lines("{} {} {}")),
+    ],
+)
+def test_prose_above_data_without_a_header_names_the_lines_to_skip(saved, preamble, rows):
+    path, count = saved(preamble + rows), preamble.count("\n")
+    with pytest.raises(InputError, match=f"line 1: .*skip_rows={count}"):
+        load_data(path)
+    data = load_data(path, options=ReadOptions(skip_rows=count))
+    assert triples(data) == RATINGS
+    assert f"skipped {count} lines by" in data.notes[0]
+
+
+def test_a_phrase_above_links_is_no_link(saved):
+    with pytest.raises(InputError, match="skip_rows=1"):
+        load_data(RATINGS, saved("Who trusts whom, March 2024\n" + lines("{},{}", TRUST)))
+
+
+@pytest.mark.parametrize("header", ["", "user,item,rating\n"])
+def test_skip_rows_leaves_alone_another_file_that_starts_with_data(saved, header):
+    ratings, trust = saved(header + CLEAN, "ratings"), saved("Our links\nas of today\n" + lines("{},{}", TRUST))
+    for skip_rows in (2, "trust=2", {"trust": 2}):
+        data = load_data(ratings, trust, ReadOptions(skip_rows=skip_rows))
+        assert (triples(data), links(data)) == (RATINGS, LINKS)
+    assert len(load_data(saved(CLEAN), options=ReadOptions(skip_rows=2))) == 4
+    counted = saved("3 3 6\n" + lines("{} {} {}", NUMBERED))
+    assert triples(load_data(counted, saved("1 2\n2 3\n", "trust"), ReadOptions(skip_rows=1))) == NUMBERED_TEXT
+    for wrong in (-1, "two", {"friends": 1}):
+        with pytest.raises(InputError, match="skip_rows takes"):
+            load_data(ratings, options=ReadOptions(skip_rows=wrong))
 
 
 @pytest.mark.parametrize(
     "text", ["3 3 6\n" + lines("{} {} {}"), "3 30 6\n" + lines("{} {} {}", NUMBERED), "6,3,3\n" + CLEAN]
 )
 def test_a_line_of_counts_as_wide_as_the_data_is_named(saved, text):
-    with pytest.raises(InputError, match="line 1 looks like a line of counts"):
+    with pytest.raises(InputError, match="line 1: this looks like a line of counts"):
         load_data(saved(text))
 
 
@@ -285,3 +340,25 @@ def test_a_plural_header_splits_no_id_that_the_file_shows_to_be_whole(saved):
         log = saved(f'{header}\n1,"Love, Rosie"\n2,Toy Story 2\n2,Up\n')
         assert load_data(interactions=log).items.names.to_pylist() == ["Love, Rosie", "Toy Story 2", "Up"]
     assert len(load_data(interactions=saved("user,items\n2,Toy Story 2\n"))) == 1
+
+
+@pytest.mark.parametrize("row", ["{kind},{0},{1},2024-06-24", "{kind} {0} {1}", "{0},{kind},{1}"])
+def test_a_log_that_starts_with_the_kind_of_event_is_named(saved, row):
+    text = "".join(row.format(*pair, kind=("read", "star")[at % 2]) + "\n" for at, pair in enumerate(NUMBERED))
+    with pytest.raises(InputError, match=r"kinds of event.*interactions_columns"):
+        load_data(interactions=saved(text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "user,item,started,finished\n1,10,2024-01-01,2024-01-02\n2,20,2024-01-01,2024-01-03\n",
+        "user,item,depth\n1,10,3\n2,20,4\n",
+        "user,item,time\n1,10,1700000000\n2,20,1700000000,9\n3,20,1700000000\n",
+        "1,10,2024-01-01,2024-01-02\n2,20,2024-01-01,2024-01-03\n",
+    ],
+)
+def test_a_line_for_each_user_is_not_offered_beside_named_ids_or_times(saved, text):
+    with pytest.raises(InputError) as raised:
+        load_data(interactions=saved(text))
+    assert "1,2-" not in str(raised.value)

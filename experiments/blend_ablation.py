@@ -19,9 +19,9 @@ from trustjax.data.arrays import take_known
 from trustjax.data.dataset import COLD_BELOW
 from trustjax.evaluation.text_tables import as_text_table
 from trustjax.training.run import Run
-from trustjax.trustblend.networks import Network
-from trustjax.trustblend.rater import Rater
+from trustjax.trustblend.network import Network
 from trustjax.trustblend.rater.examples import Fitter
+from trustjax.trustblend.rater.scorer import Rater
 from trustjax.trustblend.rater.training import default_sweeps, learn_correction, learn_rater
 
 # Patterns of the names of each part's features.
@@ -46,7 +46,7 @@ def act(values: flags.FlagValues) -> None:
     options: dict[str, Any] = {"rank": config.rank, "sweeps": default_sweeps(data), "folds": config.folds}
 
     def scored(without: str, rater: Rater, data: trustjax.Dataset = data) -> dict[str, Any]:
-        squares = (rater.predict(data, users, items).rating - test.rating) ** 2
+        squares = (rater.predict(data.profiles(np.r_[: len(data.users), -1]), users, items).rating - test.rating) ** 2
         cold_rmse = squares[cold].mean() ** 0.5 if cold.any() else None
         return {"without": without, "rmse": squares.mean() ** 0.5, "cold_rmse": cold_rmse}
 
@@ -55,13 +55,13 @@ def act(values: flags.FlagValues) -> None:
 
     fitter = Fitter(data, run, **options)
     examples = fitter.examples(run)
-    rows = [scored("the network", Rater(fitter.describer, Network.zero(len(fitter.levels.values))))]
+    rows = [scored("the network", Rater(data, fitter.describer, Network.zero(len(fitter.levels.values))))]
     for part, patterns in {"nothing": (), **_PARTS}.items():
         dropped = {name for pattern in patterns for name in fnmatch.filter(examples.features, pattern)}
         if dropped or not patterns:
             kept = {name: column for name, column in examples.features.items() if name not in dropped}
             network, _ = learn_correction(examples._replace(features=kept), None, fitter, config.epochs, run)
-            rows.append(scored(part, Rater(fitter.describer, network)))
+            rows.append(scored(part, Rater(data, fitter.describer, network)))
     rows += [refitted("factors", data, rank=0), refitted("trust", data.with_trust(None))]
     if data.timed:
         rows.append(refitted("times", data.without_times()))

@@ -1,6 +1,6 @@
 """Scores suggestions of whom to trust, and three baselines, on a hidden fifth of the links and on newcomers' links.
 
---fit prints new weights for `graph/suggestions.py`. It hides another fifth of the remaining links, and learns from
+--fit prints new weights for `serving/follow.py`. It hides another fifth of the remaining links, and learns from
 those, so it never sees the links that are scored.
 """
 
@@ -19,9 +19,9 @@ from trustjax.cli.main import run
 from trustjax.data.arrays import with_values
 from trustjax.data.dataset import Dataset
 from trustjax.evaluation.text_tables import as_text_table
-from trustjax.graph import suggestions
 from trustjax.recipes.tasks import list_scores
-from trustjax.serving.ranking import top_of_blocks
+from trustjax.serving import follow
+from trustjax.serving.top import best_of_blocks
 
 TOP = 10
 _ROUNDS, _FITTED_USERS, _SHORTLIST = 3, 4000, 50  # a softmax over all candidates did 4% worse on validation links
@@ -67,7 +67,7 @@ def baselines(data: Dataset, users: np.ndarray) -> dict[str, np.ndarray]:
         def scores(block: slice) -> np.ndarray:
             return (common * adamic_adar[block] @ linked + trusts_back * back[block]).toarray() + followers
 
-        return top_of_blocks(scores, TOP, everyone, barred).items
+        return best_of_blocks(scores, everyone, TOP, barred).items
 
     return {"most followed": lists(0, 0), "Adamic-Adar": lists(1, 0), "trusters first": lists(1, len(everyone))}
 
@@ -76,13 +76,13 @@ def examples(
     data: Dataset, users: np.ndarray, hidden: sp.csr_array, weights: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The inputs and the shares of the hidden links of each user's best candidates under `weights`."""
-    finder = suggestions.CandidateFinder(suggestions.link_index(data), data.profiles(users))
-    for position, targets in enumerate(np.split(hidden.indices, hidden.indptr[1:-1])):
-        candidates = finder.find(position, _SHORTLIST)
-        best, _ = candidates.best(weights.astype(np.float32), _SHORTLIST)
-        if len(best) == _SHORTLIST and (hits := np.isin(candidates.users[best], targets)).any():
-            cases = np.stack(np.broadcast_arrays(1, candidates.trusts_back[best], candidates.newness), axis=1)
-            inputs = candidates.features(best)[:, :, None] * cases[:, None]
+    found = follow.find_candidates(data, data.profiles(users), _SHORTLIST)
+    shortlists = np.argsort(-found.scores(weights))[:, :_SHORTLIST]
+    for row, (best, targets) in enumerate(zip(shortlists, np.split(hidden.indices, hidden.indptr[1:-1]), strict=True)):
+        people = found.users[row, best]
+        if np.count_nonzero(people >= 0) == _SHORTLIST and (hits := np.isin(people, targets)).any():
+            cases = np.stack(np.broadcast_arrays(1, found.trusts_back[row, best], found.newness[row]), axis=1)
+            inputs = found.features[:, row, best].T[:, :, None] * cases[:, None]
             yield inputs.reshape(_SHORTLIST, -1), hits / np.sum(1 / np.log2(np.arange(min(len(targets), TOP)) + 2))
 
 
@@ -91,9 +91,9 @@ def fit_weights(datasets: Sequence[Dataset], rng: np.random.Generator) -> dict[s
 
     Each round hides other links, and adds the candidates that the last round's weights put first.
     """
-    weights = np.zeros((len(suggestions.WEIGHTS), 3))
-    weights[: suggestions.PATHS, 0], weights[-1, 1] = 0.5, 3
-    weights[list(suggestions.WEIGHTS).index("trusters"), 2] = 0.5
+    weights = np.zeros((len(follow.WEIGHTS), 3))
+    weights[: follow.PATHS, 0], weights[-1, 1] = 0.5, 3
+    weights[list(follow.WEIGHTS).index("trusters"), 2] = 0.5
     found: list[tuple[np.ndarray, np.ndarray]] = []
 
     def loss(flat: np.ndarray, inputs: np.ndarray, gains: np.ndarray) -> tuple[float, np.ndarray]:
@@ -109,7 +109,7 @@ def fit_weights(datasets: Sequence[Dataset], rng: np.random.Generator) -> dict[s
         inputs, gains = zip(*found, strict=True)
         arrays = np.concatenate(inputs, dtype=float), np.array(gains)
         weights = scipy.optimize.minimize(loss, weights.ravel(), arrays, "BFGS", True, tol=1e-4).x.reshape(-1, 3)
-    return dict(zip(suggestions.WEIGHTS, map(tuple, (weights.round(2) + 0).tolist()), strict=True))
+    return dict(zip(follow.WEIGHTS, map(tuple, (weights.round(2) + 0).tolist()), strict=True))
 
 
 def act(values: flags.FlagValues) -> None:
@@ -128,7 +128,7 @@ def act(values: flags.FlagValues) -> None:
     rows = []
     for name, (data, users, hidden) in splits.items():
         lists = baselines(data, users)
-        lists["follow"] = suggestions.suggest_trustees(suggestions.link_index(data), data.profiles(users), TOP)[0]
+        lists["follow"] = follow.suggest_trustees(data, data.profiles(users), TOP).items
         ndcg = {way: list_scores(each, hidden, hidden.sum(axis=1), TOP)["ndcg"].mean() for way, each in lists.items()}
         ratio = ndcg["follow"] / max(score for way, score in ndcg.items() if way != "follow")
         rows.append({"data": name, "users": len(users), **ndcg, "ratio to the best": ratio})

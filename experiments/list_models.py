@@ -24,11 +24,11 @@ import scipy.sparse as sp
 
 import trustjax
 from trustjax.errors import import_extra
-from trustjax.graph.rows import one_blas_thread
 from trustjax.linalg import normalised
 from trustjax.recipes.config import Config
 from trustjax.registry import config_class
 from trustjax.serving.vectors import Vectors
+from trustjax.threads import one_blas_thread
 from trustjax.training.descent import advance
 from trustjax.training.run import Run
 
@@ -62,7 +62,7 @@ class Implicit(trustjax.IALS):
                 self.rank, penalty, iterations=self.sweeps, random_state=run.seed
             )
             model.fit(sp.csr_matrix(confidences, dtype=np.float32), show_progress=False)
-        return Vectors(model.user_factors, model.item_factors)
+        return Vectors(data, model.user_factors, model.item_factors)
 
 
 def parsed(label: str, given: bool) -> Config:

@@ -31,9 +31,9 @@ def _scores(model: trustjax.Model, test: trustjax.Dataset) -> dict[str, tuple[np
     """For each score, the users and their values: a squared error for each rating, and an NDCG for each list."""
     relevant, totals = relevant_items(trustjax.Split(model.data, test))
     listed, rated = np.flatnonzero(totals), test.rated
-    lists = model.fitted.lists(test.users.names.take(listed), 10).items
+    lists = model.lists(test.users.names.take(listed), 10).items
     scores = {"ndcg": (listed, list_scores(lists, relevant[listed], totals[listed], 10)["ndcg"])}
-    if model.rater is not None:
+    if model.fitted.rater is not None:
         errors = model.predict(test.users.names.take(rated.user), test.items.names.take(rated.item)) - rated.rating
         scores["rmse"] = rated.user, errors**2
     return scores
@@ -49,7 +49,7 @@ def _added(name: str, train: trustjax.Dataset, late: np.ndarray, seed: int) -> t
     new = trustjax.Dataset(train.users, train.items, take(train.events, late[train.events.user]), links)
     ends = [new.events.user, *((links.truster, links.trustee) if links else ())]
     new = new.with_only(np.bincount(np.concatenate(ends), minlength=len(late)) > 0, everything)
-    return trustjax.Model(name, model.hparams, model.fitted.with_rows(new), {})
+    return trustjax.Model(name, model.hparams, model.fitted.merged(new), {})
 
 
 def act(values: flags.FlagValues) -> None:

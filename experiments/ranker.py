@@ -2,14 +2,12 @@
 
     python experiments/ranker.py FOLDER                            # both protocols, scored on `test`
     python experiments/ranker.py FOLDER --users=0.1 --pairs=0.5    # on splits that are cut down
-    python experiments/ranker.py FOLDER --ablation                 # what each part earns, scored on `valid`
 
 FOLDER holds a folder for each split, with train, valid, test and links as .csv.gz. All items are ranked, only training
 items are masked, and every test user counts. It needs the extra `peers`.
 """
 
 import argparse
-import dataclasses
 import functools
 import itertools
 from collections.abc import Callable
@@ -23,17 +21,12 @@ import scipy.sparse as sp
 from measuring import Stopwatch
 
 import trustjax
-from trustjax.data.arrays import rows_or_empty
 from trustjax.errors import import_extra
-from trustjax.graph.rows import one_blas_thread
 from trustjax.recipes.tasks import list_scores, validation_users
-from trustjax.serving.ranking import Lists
-from trustjax.serving.scorer import Ranks
+from trustjax.serving.fitted import Fitted
+from trustjax.serving.top import Lists
 from trustjax.serving.vectors import Vectors
-from trustjax.training.run import Run
-from trustjax.trustblend.networks import Network
-from trustjax.trustblend.ranker import Ranker, training
-from trustjax.trustblend.training import Examples
+from trustjax.threads import one_blas_thread
 
 TOP = 20
 ALS_GRID = tuple(itertools.product((10, 30, 100, 400), (10, 80)))  # regularization and alpha
@@ -41,15 +34,6 @@ ALS_GRID = tuple(itertools.product((10, 30, 100, 400), (10, 80)))  # regularizat
 REPORTED = {
     "train": ("PULSE", {"douban-book": (0.1562, 0.1330), "yelp": (0.1214, 0.0706), "epinions": (0.0727, 0.0421)}),
     "both": ("SGIL", {"douban-book": (0.1809, 0.1627), "yelp": (0.1323, 0.0787), "epinions": (0.0844, 0.0489)}),
-}
-# The starts of the names of the features that each row of the ablation does without.
-ABLATIONS = {
-    "the whole ranker": (),
-    "without the walks' features": ("walk_", "total_"),
-    "without the filter's scores and cosines": ("filter_",),
-    "without the features of history": ("history_",),
-    "without either of those two": ("filter_", "history_"),
-    "without the features of items and users": ("item_", "user_"),
 }
 
 
@@ -84,13 +68,9 @@ def scored(lists_of: Callable[[np.ndarray], Lists], split: trustjax.Split, most:
     return list_scores(lists_of(users).items, relevant, totals, TOP)
 
 
-def ranker_lists(ranker: Ranks, data: trustjax.Dataset, users: np.ndarray) -> Lists:
-    return ranker.top(data, users, TOP, data.all_items, rows_or_empty(data.seen, users))
-
-
 def model_lists(model: trustjax.Model, users: np.ndarray) -> Lists:
-    names = model.data.users.names.take(pa.array(users, mask=users < 0)).fill_null("someone new")
-    return model.fitted.lists(names, TOP)
+    names = model.users.names.take(pa.array(users, mask=users < 0)).fill_null("someone new").dictionary_encode()
+    return Lists(*(each[names.indices.to_numpy()] for each in model.lists(names.dictionary, TOP)))
 
 
 def als(data: trustjax.Dataset, regularization: float, alpha: float) -> Callable[[np.ndarray], Lists]:
@@ -99,7 +79,8 @@ def als(data: trustjax.Dataset, regularization: float, alpha: float) -> Callable
         library = import_extra("implicit.cpu.als", "peers")
         model = library.AlternatingLeastSquares(128, regularization, alpha, random_state=0)
         model.fit(sp.csr_matrix(data.matrix()), show_progress=False)
-    return functools.partial(ranker_lists, Vectors(model.user_factors, model.item_factors), data)
+    fitted = Fitted(data, Vectors(data, model.user_factors, model.item_factors))
+    return functools.partial(model_lists, trustjax.Model("ials", {}, fitted, {}))
 
 
 def print_benchmark(name: str, parts: Parts, protocols: list[str], whole: bool, most: int) -> None:
@@ -133,30 +114,6 @@ def print_benchmark(name: str, parts: Parts, protocols: list[str], whole: bool, 
             print("| {}, as reported | {:.4f} | {:.4f} | | |".format(paper, *figures[name]))
 
 
-def print_ablation(name: str, parts: Parts, most: int) -> None:
-    """The network is trained again on the same lists without some features. Candidates stay the same."""
-    data, run, epochs = parts.train, Run(), trustjax.TrustBlend().epochs
-    settings = training.settings_for(data)
-    spectral = training.learn_filter(data, data, settings, run)
-    lessons = training.gather_lessons(data, settings, spectral, run)
-    print(f"\n{name}, scored on valid\n\n| ranker | recall@20 | NDCG@20 |\n|---|---|---|")
-
-    def print_row(label: str, ranker: Ranker, data: trustjax.Dataset) -> None:
-        found = scored(functools.partial(ranker_lists, ranker, data), trustjax.Split(data, parts.valid), most)
-        print(f"| {label} | {found['recall'].mean():.4f} | {found['ndcg'].mean():.4f} |", flush=True)
-
-    def without(lists: list[Examples], starts: tuple[str, ...]) -> list[Examples]:
-        names = [name for name in lists[0].features if not name.startswith(starts)]
-        return [part._replace(features={name: part.features[name] for name in names}) for part in lists]
-
-    for label, starts in ABLATIONS.items():
-        fewer = training.Lessons(without(lessons.training, starts), without(lessons.validation, starts), lessons.users)
-        print_row(label, Ranker(settings, spectral, training.learn_order(fewer, epochs, run)[0]), data)
-    print_row("without the network and the filter", Ranker(settings, None, Network.zero(1)), data)
-    alone = dataclasses.replace(data, links=None)
-    print_row("without links", training.learn_ranker(alone, run, epochs=epochs)[0], alone)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
@@ -165,14 +122,10 @@ def main() -> None:
     parser.add_argument("--pairs", type=float, default=1, help="the share of their pairs to keep")
     parser.add_argument("--scored", type=int, default=10**9, help="score at most this many users")
     parser.add_argument("--protocols", nargs="+", choices=list(REPORTED), default=list(REPORTED))
-    parser.add_argument("--ablation", action="store_true")
     options = parser.parse_args()
     for name in options.splits or sorted(path.parent.name for path in options.folder.glob("*/train.csv.gz")):
         parts = read_parts(options.folder / name, options.users, options.pairs)
-        if options.ablation:
-            print_ablation(name, parts, options.scored)
-        else:
-            print_benchmark(name, parts, options.protocols, options.users == options.pairs == 1, options.scored)
+        print_benchmark(name, parts, options.protocols, options.users == options.pairs == 1, options.scored)
 
 
 if __name__ == "__main__":

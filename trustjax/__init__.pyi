@@ -22,6 +22,7 @@ from .errors import InputError
 from .evaluation.protocol import Evaluation, evaluate
 from .evaluation.report import write_report
 from .evaluation.trust_check import trust_check
+from .files import updating
 from .fitting import fit
 from .graph.cliques import trust_cliques
 from .graph.degrees import trust_degrees
@@ -96,6 +97,7 @@ __all__ = [
     "trust_cliques",
     "trust_degrees",
     "tuned",
+    "updating",
     "write_report",
     "write_table",
 ]

@@ -2,13 +2,25 @@
 
 import contextlib
 import importlib
+import re
 import sys
 from collections.abc import Iterable
 from types import ModuleType
 
 
 class InputError(ValueError):
-    """Bad data, a bad setting or a bad model file. The message is one line that names the cause."""
+    """Bad data, a bad setting or a bad model file. The message is one line that names the cause.
+
+    It is written with the command line's flags, and Python shows the arguments of the same names.
+    """
+
+    @property
+    def with_flags(self) -> str:
+        """The message for the command line."""
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return re.sub(r"(?<![^\s(`])--(?=[a-z][a-z_]+\b)", "", self.with_flags)
 
 
 class EmptyError(InputError):

@@ -1,10 +1,11 @@
 """Writing files so that a crash never leaves half of one, and nobody gains access to one that is replaced."""
 
 import contextlib
+import contextvars
 import io
 import os
 import re
-import shutil
+import stat
 import sys
 import uuid
 from collections.abc import Iterator
@@ -19,6 +20,8 @@ if sys.platform != "win32":
 PathLike = str | os.PathLike[str]
 
 _DRAFT = ".trustjax-{}.part"
+_ACL = "system.posix_acl_access"
+_being_updated: contextvars.ContextVar[dict[Path, object]] = contextvars.ContextVar("being_updated")
 _MOST_LINKS = 40  # in one path, on Linux
 
 
@@ -36,18 +39,19 @@ def check_writable(path: PathLike) -> None:
 
 
 @contextlib.contextmanager
-def replacing(path: PathLike, *, private: bool = False) -> Iterator[BinaryIO]:
+def replacing(path: PathLike, *, private: bool = False, seeks: bool = True) -> Iterator[BinaryIO]:
     """Yields a new file that takes the place of `path` only once it is whole and on disk.
 
     A file that is replaced keeps its permissions and, where the system allows, its owner and group. A new one that is
-    `private` is open to its owner alone. A device, a pipe or a name such as /dev/stdout is written to, not replaced.
+    `private` is open to its owner alone. A device, a pipe or a name such as /dev/stdout is written to, not replaced:
+    at the end if the writer `seeks`, which a pipe refuses and a file opened by `>>` ignores, and else as it goes.
     """
     number, target = descriptor(path), Path(os.path.realpath(path))
     if number is not None or _is_stream(Path(path)):
-        # Writers may seek back, which a pipe refuses and a file opened by `>>` ignores.
-        yield (content := io.BytesIO())
         with open(path if number is None else os.dup(number), "wb") as stream:
-            stream.write(content.getbuffer())
+            yield (content := io.BytesIO()) if seeks else stream
+            if seeks:
+                stream.write(content.getbuffer())
         return
     exists = target.exists()
     with _draft(path, 0o600 if private or exists else 0o666) as file:
@@ -58,7 +62,49 @@ def replacing(path: PathLike, *, private: bool = False) -> Iterator[BinaryIO]:
         os.fsync(file.fileno())
         if sys.platform == "win32":  # which moves no open file
             file.close()
-        os.replace(file.name, target)
+        with _lock(target.parent):
+            is_same = _being_updated.get({}).get(target) in (None, _version(target))
+            require(
+                is_same, f"{path} was replaced while it was being updated, so nothing was saved; run the update again"
+            )
+            os.replace(file.name, target)
+            if target in _being_updated.get({}):  # so that the same update may save again
+                _being_updated.get({})[target] = _version(target)
+
+
+@contextlib.contextmanager
+def updating(path: PathLike) -> Iterator[None]:
+    """Guards loading a model, changing it and saving it in its place, so that no other writer's work is lost.
+
+    Updates of one file wait for each other. If anything else replaces it meanwhile, such as a training, saving fails.
+    """
+    target = Path(os.path.realpath(path))
+    while True:
+        version = _version(target)
+        with _lock(target):
+            if version == _version(target):  # else the update that we waited for has replaced it
+                token = _being_updated.set(_being_updated.get({}) | {target: version})
+                try:
+                    yield
+                finally:
+                    _being_updated.reset(token)
+                return
+
+
+def _version(path: Path) -> tuple[int, ...] | None:
+    status = path.stat() if path.exists() else None
+    return status and (status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+@contextlib.contextmanager
+def _lock(path: Path) -> Iterator[None]:
+    """Where the file system has no locks, `updating` still notices another writer, and fails."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            with contextlib.suppress(OSError):
+                stack.callback(os.close, number := os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+                fcntl.flock(number, fcntl.LOCK_EX)
+        yield
 
 
 def write_text(path: PathLike, text: str, *, private: bool = False) -> None:
@@ -138,10 +184,25 @@ def _remove_if_abandoned(draft: Path) -> None:
 
 
 def _copy_access(source: Path, copy: str) -> None:
-    if sys.platform != "win32":
-        status = source.stat()
-        for owner in (-1, status.st_uid):  # a member may set the group, but only root the owner
-            with contextlib.suppress(OSError):
-                os.chown(copy, owner, status.st_gid)
-    shutil.copystat(source, copy)  # the mode and any access control list
-    os.utime(copy)
+    """The copy starts open to its owner alone, and stays so if any step is refused, as on CIFS and gcsfuse."""
+    status = source.stat()
+    with contextlib.suppress(OSError):
+        if sys.platform != "win32":
+            for owner in (-1, status.st_uid):  # a member may set the group, but only root the owner
+                with contextlib.suppress(OSError):
+                    os.chown(copy, owner, status.st_gid)
+        if _has_acl(copy):  # from its folder
+            os.removexattr(copy, _ACL)
+        if os.stat(copy).st_gid != status.st_gid:  # the group's rights would go to other people
+            os.chmod(copy, stat.S_IMODE(status.st_mode) & ~stat.S_IRWXG)
+            return
+        if _has_acl(source):
+            os.setxattr(copy, _ACL, os.getxattr(source, _ACL))
+        os.chmod(copy, stat.S_IMODE(status.st_mode))
+
+
+def _has_acl(path: PathLike) -> bool:
+    try:
+        return sys.platform == "linux" and _ACL in os.listxattr(path)
+    except OSError:
+        return False

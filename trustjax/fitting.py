@@ -34,6 +34,8 @@ def fit(
     task: str | None = None,
     validation: Dataset | None = None,
     ignore_time: bool = False,
+    repeats: bool = False,
+    public_activity: bool = False,
     anchors: Any = None,
     grid: Grid | None = None,
     seed: int = 0,
@@ -52,7 +54,9 @@ def fit(
         task: `ratings` or `lists`: what is learned and tuned. By default, ratings where model and data have them.
         validation: Pairs to choose on, from `load_test`, in place of a part of `data`. They are never trained on.
         ignore_time: Whether to fit as if nothing had a time.
-        anchors: The ids of users known to be real, from whom trust flows when the model is to `defend` itself.
+        repeats: Whether lists may hold items that the user already has.
+        public_activity: Whether who has what is no secret, so that an item with few users may connect people.
+        anchors: The ids of users known to be real. They turn the defence against fake accounts on.
         grid: Values to try for some hyperparameters, in every combination, in place of the built-in search.
             `Model.trials` holds the results.
         seed: On a CPU, the same seed gives the same model.
@@ -63,7 +67,10 @@ def fit(
     """
     config = as_config(config)
     config = config.replace(task=task) if task else config
+    config = config if anchors is None else config.replace(defend=True)
     data = usable_data(config, data)
+    data = dataclasses.replace(data, repeats=True) if repeats else data
+    data = dataclasses.replace(data, fewest_users=1) if public_activity else data
     data = data.without_times() if ignore_time else data
     if validation is not None:
         require(isinstance(validation, Dataset), "validation must come from trustjax.load_test")
@@ -75,7 +82,7 @@ def fit(
     require(seed >= 0, "the seed must not be negative")
     if output is not None:
         check_writable(output)
-    run = Run(seed, progress, validation=validation, notes=_notes_on_time(data, validation))
+    run = Run(seed, progress, validation=validation, notes=_notes_on_time(data, validation) + _notes_on_items(data))
     whole, defence = data, _defence(config, data, anchors, run)
     data = counted(whole, defence)
 
@@ -119,6 +126,8 @@ def usable_data(config: Config, data: Dataset) -> Dataset:
         data.trust is not None or not config.needs_trust,
         f"{config.name} needs a trust file; give --trust, or choose a model such as trustblend or svdpp",
     )
+    if data.user_attributes is not None and not config.reads_attributes:
+        data = dataclasses.replace(data, user_attributes=None)
     return data if config.needs_trust or config.reads_trust or config.defend else data.with_trust(None)
 
 
@@ -141,6 +150,20 @@ def _notes_on_time(data: Dataset, validation: Dataset | None) -> list[str]:
     ]
     if data.links is not None and data.links.time is None:
         notes.append("links have no dates, so they could not be cut at the time of the validation")
+    return notes
+
+
+def _notes_on_items(data: Dataset) -> list[str]:
+    notes = []
+    if (share := data.item_counts[~data.connects].sum() / len(data)) > 0.5:
+        notes.append(
+            f"privacy: {share:.0%} of the pairs are on items with fewer than {data.fewest_users} users, which connect "
+            "nobody; if who has what is no secret, give --public_activity"
+        )
+    if data.repeats and not data.timed:
+        notes.append(
+            "repeats: without times there is nothing to learn them from, so own items are only allowed in lists"
+        )
     return notes
 
 

@@ -40,20 +40,31 @@ MODELS = {
     "popular": "baselines.lists.popular:Popular",
     "trending": "baselines.lists.popular:Trending",
 }
-# The scorers that a file can name. These tags, and the field names of the types and of what they hold, are the format.
-SCORERS = {
+# The scorers and signals that a file can name. The format is these tags and the fields of what they hold.
+SAVED_TYPES = {
     "both": "serving.scorer:Both",
     "biases": "serving.biases:Biases",
     "tables": "serving.tables:Tables",
     "vectors": "serving.vectors:Vectors",
-    "chart": "baselines.lists.popular:Chart",
+    "item_scores": "baselines.lists.popular:ItemScores",
     "nearest_users": "baselines.ratings.neighbours:NearestUsers",
     "nearest_items": "baselines.ratings.neighbours:NearestItems",
     "walks": "baselines.ratings.walks:Walks",
     "random_walks": "baselines.ratings.walks:RandomWalks",
     "item_weights": "baselines.lists.ease:ItemWeights",
-    "rater": "trustblend.rater:Rater",
-    "ranker": "trustblend.ranker:Ranker",
+    "rater": "trustblend.rater.scorer:Rater",
+    "ranker": "trustblend.ranker.ranker:Ranker",
+    "popularity": "trustblend.signals.popularity:Popularity",
+    "trends": "trustblend.signals.trends:Trends",
+    "users_alike": "trustblend.signals.users_alike:UsersAlike",
+    "trust": "trustblend.signals.trust:Trust",
+    "spectral_filter": "trustblend.signals.spectral_filter:SpectralFilter",
+    "model_vectors": "trustblend.signals.model_vectors:ModelVectors",
+    "content": "trustblend.signals.content:Content",
+    "peers": "trustblend.signals.peers:Peers",
+    "order": "trustblend.signals.order:Order",
+    "kinds": "trustblend.signals.kinds:Kinds",
+    "repeats": "trustblend.signals.repeats:Repeats",
 }
 
 

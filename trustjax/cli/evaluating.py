@@ -40,14 +40,14 @@ def evaluate(flags: FlagValues) -> None:
     data = read_data_for(flags, configs)
     folds, validation = _splits(data, flags), read_held_out(flags, "validation", data)
 
-    names = "task", "ignore_time", "list_users", "baseline", "seed", "seeds"
+    names = "task", "ignore_time", "public_activity", "list_users", "baseline", "seed", "seeds"
     options: dict[str, Any] = {name: flags[name].value for name in names}
     result = (trust_check if flags.trust_check else protocol.evaluate)(
         configs,
         folds,
         top=tuple(map(int, flags.top)),
         validation=validation,
-        anchors=read_anchors(flags, data, configs),
+        anchors=read_anchors(flags, data),
         outside=outside,
         progress=not flags.quiet,
         devices=choose_devices(flags.device, flags.devices),

@@ -24,6 +24,11 @@ def _switches(values: FlagValues, **helps: str) -> None:
         flags.DEFINE_bool(name, False, help, flag_values=values)
 
 
+def _repeated(values: FlagValues, **helps: str) -> None:
+    for name, help in helps.items():
+        flags.DEFINE_multi_string(name, [], f"{help} It may be repeated.", flag_values=values)
+
+
 def _count(values: FlagValues, name: str, default: int, help: str) -> None:
     flags.DEFINE_integer(name, default, help, lower_bound=1, flag_values=values)
 
@@ -82,11 +87,17 @@ def _fitting(values: FlagValues) -> None:
     _text(
         values,
         validation="A file of pairs to tune and stop on, in place of a drawn part. Never trained on.",
-        anchors="A file of users known to be real, one a line, for the defence against fake accounts.",
+        anchors="A file of users known to be real, one a line. It turns the defence against fake accounts on.",
     )
     _choice(values, "held_out", "ratings interactions", "What --validation or --test holds, if the data has both.")
     _count(values, "devices", 1, "How many devices of each process share the data.")
-    _switches(values, ignore_time="Learn as if nothing had a time.", quiet="Show no progress.")
+    _switches(
+        values,
+        ignore_time="Learn as if nothing had a time.",
+        repeats="Lists may hold items that the user already has.",
+        public_activity="Who has what is no secret, so items with few users may connect people.",
+        quiet="Show no progress.",
+    )
 
 
 def _table(values: FlagValues) -> None:
@@ -141,16 +152,32 @@ def _predict(values: FlagValues) -> None:
     _pairs(values, pairs="A file of user and item. Later columns are ignored.")
 
 
+def _only(values: FlagValues) -> None:
+    _repeated(values, only="Only items with this attribute, such as city=Phoenix or 'price<20'.")
+
+
+def _variety(values: FlagValues) -> None:
+    flags.DEFINE_float(
+        "diversity", 0, "From 0 to 1, how much an item loses by being like one above it.", flag_values=values
+    )
+    _repeated(values, at_most="A cap on a list's entries that share a value, such as author=2.")
+
+
 def _recommend(values: FlagValues) -> None:
     _asking(values, "user")
     _text(values, items="A file with one candidate item a line. By default, all items.")
     _pairs(values, exclude="A file of (user, item) pairs never to recommend.")
+    _only(values)
+    _choice(values, "shelf", "trustees new again", "Only what trustees liked, new items, or the user's own.")
+    _repeated(values, interests="An attribute value that is to be present in the list, such as genre=jazz.")
+    _variety(values)
     _switches(values, explain="Name the trustees and own items behind each score.")
     _device(values, "Where a factor model scores many users.")
 
 
 def _similar(values: FlagValues) -> None:
     _asking(values, "item")
+    _only(values)
     _device(values, "Where a factor model compares many items.")
 
 
@@ -164,6 +191,7 @@ def _update(values: FlagValues) -> None:
     _text(
         values,
         forget="A file with one user a line, whose ids, events, links and vectors leave the model.",
+        forget_items="A file with one item a line, which leave the model with their events.",
         output="Where to save the model. It may be the --model_file.",
     )
 
@@ -207,5 +235,5 @@ COMMANDS = {
     "similar": Command("List the items most like others.", _similar, "serving"),
     "follow": Command("List people whom users are likely to trust.", lambda values: _asking(values, "user"), "serving"),
     "embeddings": Command("Write the users' or the items' vectors.", _embeddings, "serving"),
-    "update": Command("Save a model with new activity, or without some users.", _update, "serving"),
+    "update": Command("Save a model with new activity, or without some users or items.", _update, "serving"),
 }

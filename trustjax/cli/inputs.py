@@ -78,11 +78,10 @@ def read_held_out(flags: FlagValues, name: str, data: Dataset) -> Dataset | None
     return load_test(interactions=path, options=options)
 
 
-def read_anchors(flags: FlagValues, data: Dataset, configs: Sequence[Config]) -> pa.Array | None:
+def read_anchors(flags: FlagValues, data: Dataset) -> pa.Array | None:
     """The users in --anchors, if it was given."""
     if not flags.anchors:
         return None
-    require(any(config.defend for config in configs), "--anchors would have no effect; add --hparams=defend=true")
     return read_ids(flags.anchors, USERS, read_options(flags), data.users)
 
 

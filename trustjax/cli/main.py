@@ -69,7 +69,7 @@ def run(
 
 def _cause(error: Exception) -> str | None:
     """One line on an error that the user can mend, or None for a bug, which keeps its traceback."""
-    text = " ".join(str(error).splitlines())
+    text = " ".join((error.with_flags if isinstance(error, InputError) else str(error)).splitlines())
     if isinstance(error, InputError | flags.Error | OSError):
         return text
     # JAX has no class for this: it raises its runtime error or a ValueError, with XLA's words.

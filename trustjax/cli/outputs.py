@@ -15,7 +15,8 @@ from trustjax.files import check_writable, descriptor
 
 _INPUT_FILES = (
     *("ratings", "interactions", "trust", "distrust", "validation", "test", "anchors"),
-    *("model_file", "pairs", "users", "items", "exclude", "forget"),
+    *("model_file", "pairs", "users", "items", "exclude", "forget", "forget_items"),
+    *("item_attributes", "user_attributes"),
 )
 
 
@@ -31,7 +32,7 @@ def check_outputs(flags: FlagValues, paths: Iterable[Any], *, may_replace: Conta
             require(not same, f"writing {path} would replace the input --{name}")
 
 
-def write(table: pa.Table, flags: FlagValues, *, private: bool = False) -> None:
+def write(table: pa.Table | Iterable[pa.Table], flags: FlagValues, *, private: bool = False) -> None:
     """Writes a result to --output or to standard output."""
     with contextlib.suppress(BrokenPipeError):  # the reader, such as `head`, has seen enough
         write_table(table, flags.output, flags.format, private=private)

@@ -11,9 +11,7 @@ _LIGHTEST = 1e-6  # an old link is still a link
 
 def decay(data: Dataset, time: np.ndarray, half_life: float) -> np.ndarray:
     """1 at the time of the newest event, and half as much for each `half_life` before it."""
-    oldest, newest = data.span
-    age = np.maximum(newest - time, 0) / (newest - oldest or 1)
-    return np.maximum(0.5 ** (age / half_life), _LIGHTEST)
+    return np.maximum(0.5 ** (data.clock.elapsed(time) / half_life), _LIGHTEST)
 
 
 def pair_weights(data: Dataset, half_life: float) -> np.ndarray | None:

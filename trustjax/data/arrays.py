@@ -2,6 +2,7 @@
 
 import copy
 import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,6 +12,32 @@ from trustjax.data.ids import UNKNOWN
 _PAIRS_AT_ONCE = 1 << 14
 _FEW_ROWS = 128
 _blank = functools.lru_cache(256)(sp.csr_array)  # by shape
+
+
+class Rows(NamedTuple):
+    """A CSR matrix as compiled loops take it. `values` has a number, or a row of any width, for each entry."""
+
+    starts: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+
+def rows_of(matrix: sp.sparray, values: np.ndarray | None = None) -> Rows:
+    """The rows of a matrix, with sorted columns and its own values, or else with `values` for its entries."""
+    if values is None:
+        matrix = matrix.tocsr()
+        matrix = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
+        values = matrix.data
+    # Numba compiles again for each type, and a read-only array is a type of its own.
+    arrays = [matrix.indptr, matrix.indices, values]
+    for at, dtype in enumerate((np.int32, np.int32, np.float32)):
+        arrays[at] = np.array(arrays[at], dtype, order="C", copy=None if arrays[at].flags.writeable else True)
+    return Rows(*arrays)
+
+
+def floats(values: Any) -> np.ndarray:
+    """An array in float32, which is what tables and kernels hold."""
+    return np.asarray(values, np.float32)
 
 
 def pair_keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -38,6 +65,13 @@ def pair_matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -
     """A boolean matrix that is true at the given pairs, less those with an `UNKNOWN` side."""
     known = (rows != UNKNOWN) & (columns != UNKNOWN)
     return sp.csr_array((np.ones(known.sum(), bool), (rows[known], columns[known])), shape=shape)
+
+
+def only_entries(matrix: sp.csr_array, kept: np.ndarray) -> sp.csr_array:
+    """The matrix with those of its entries where a mask is true."""
+    starts = np.zeros(len(kept) + 1, np.int32)
+    kept.cumsum(out=starts[1:])
+    return compressed(matrix.data[kept], matrix.indices[kept], starts[matrix.indptr], matrix.shape[1])
 
 
 def with_values(matrix: sp.csr_array, values: np.ndarray | float) -> sp.csr_array:

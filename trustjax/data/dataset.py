@@ -1,52 +1,67 @@
-"""Events and links over shared ids."""
+"""Events, links and attributes over shared ids."""
 
 import dataclasses
-import functools
 import hashlib
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from trustjax.data.arrays import entries_of_rows, holds, pair_keys, pair_matrix, rows_or_empty, sorted_matrix
-from trustjax.data.events import Events, Links, Pairs, take
+from trustjax.data.arrays import (
+    Rows,
+    compressed,
+    entries_of_rows,
+    holds,
+    only_entries,
+    pair_matrix,
+    rows_of,
+    sorted_matrix,
+)
+from trustjax.data.attributes import Attributes
+from trustjax.data.clock import Clock
+from trustjax.data.events import GOAL, Events, Links, Pairs, meanings_of, take
 from trustjax.data.graphs import Graphs, graphs_of
 from trustjax.data.ids import UNKNOWN, Ids
+from trustjax.prepared import once, stored
 
 COLD_BELOW = 5  # a user or item with fewer training pairs is cold or unpopular, as in both papers
 
 
 class Profiles(NamedTuple):
-    """Some users' own activity, a row each.
+    """All that some users did, a row each.
 
     Attributes:
-        rows: Each one's row in the training data, or `UNKNOWN`.
-        pairs: Their events, as a data set whose users are positions in `rows`.
-        trustees, trusters, distrusted: [profiles, users] link weights, all positive.
+        rows: Each one's row in the model's data, or `UNKNOWN`.
+        own: Their events and attributes, as a data set whose users are positions in `rows`.
+        links: Their links with the model's users.
+        fresh: Whether they have activity that the model's data lacks, so that no trained row stands for them.
     """
 
     rows: np.ndarray
-    pairs: "Dataset"
-    trustees: sp.csr_array
-    trusters: sp.csr_array
-    distrusted: sp.csr_array
+    own: "Dataset"
+    links: Graphs
+    fresh: bool = False
+
+    def take(self, positions: np.ndarray) -> "Profiles":
+        """The profiles at some positions, which may repeat."""
+        return Profiles(self.rows[positions], self.own.of_users(positions), self.links.of_users(positions), self.fresh)
 
     def within(self, data: "Dataset") -> "Profiles":
-        """These profiles less the users and items that were added after `data`."""
-        events = take(self.pairs.events, self.pairs.events.item < len(data.items))
-        links = (matrix[:, : len(data.users)] for matrix in (self.trustees, self.trusters, self.distrusted))
+        """These profiles as new activity for an older data set: less the users and items that it lacks."""
+        own = self.own.with_events(self.own.events.item < len(data.items))
+        links = Graphs(self.links.given[:, : len(data.users)], self.links.received[:, : len(data.users)])
         rows = np.where(self.rows < len(data.users), self.rows, UNKNOWN)
-        return Profiles(rows, dataclasses.replace(self.pairs, items=data.items, events=events), *links)
+        return Profiles(rows, dataclasses.replace(own, items=data.items), links, fresh=True)
 
 
 def _of_pairs(name: str) -> Any:
-    return property(lambda data: getattr(data._merged[0], name))
+    return property(lambda data: getattr(data.pairs, name))
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Who took up or rated what, and who trusts whom.
+    """Who took up or rated what, who trusts whom, and what is known about both.
 
     Attributes:
         users, items: The ids. Every other field refers to them by row.
@@ -57,8 +72,12 @@ class Dataset:
         name: Where the data came from.
         notes: What the reader found and left out.
         whole: The data that a validation split cut this from. Batches are padded to it, to share compiled code.
-        user, item, rating, count, time, first_time: One entry for each pair, with repeats merged, sorted by user and
-            then item. `rating` is NaN for an interaction without one, and the times are None if there are none.
+        kinds: What each word of the event column means: goal, interest, dislike or ignore.
+        item_attributes, user_attributes: The catalogue, and what is known about the users, or None.
+        repeats: Whether an item that a user has may be listed again, and counts as a hit.
+        fewest_users: An item with fewer users connects nobody, since it would give away what those users did.
+        user, item, rating, count, time, first_time: One entry for each pair that has a rating, a goal or an interest,
+            sorted by user and then item. `rating` is NaN for a pair without one, and the times may be None.
         trust: [users, users] weights in (0, 1], from truster to trustee, or None.
     """
 
@@ -71,81 +90,114 @@ class Dataset:
     name: str = ""
     notes: tuple[str, ...] = ()
     whole: "Dataset | None" = None
+    kinds: dict[str, str] = dataclasses.field(default_factory=dict)
+    item_attributes: Attributes | None = None
+    user_attributes: Attributes | None = None
+    repeats: bool = False
+    fewest_users: int = 3
 
     user, item, rating = _of_pairs("user"), _of_pairs("item"), _of_pairs("rating")
     count, time, first_time = _of_pairs("count"), _of_pairs("time"), _of_pairs("first_time")
-
-    @functools.cached_property
-    def _merged(self) -> tuple[Pairs, np.ndarray | slice]:
-        return self.events.merged()
 
     def __len__(self) -> int:
         return len(self.user)
 
     def __repr__(self) -> str:
-        kinds = {"ratings": len(self.rated), "interactions": np.count_nonzero(self.count)}
-        sizes = {kind: count for kind, count in kinds.items() if count}
-        sizes |= {"users": len(self.users), "items": len(self.items), "links": self.graph.nnz}
-        return f"{self.name}: {', '.join(f'{count:,} {kind}' for kind, count in sizes.items())}"
+        return f"{self.name}: {', '.join(f'{count:,} {what}' for what, count in self.sizes.items())}"
+
+    @stored
+    def sizes(self) -> dict[str, int]:
+        """The numbers of ratings, interactions and dislikes, where there are any, and of users, items and links."""
+        kinds = {"ratings": ~np.isnan(self.rating), "interactions": self.count, "dislikes": self.tally.disliked}
+        sizes = {kind: int(np.count_nonzero(pairs)) for kind, pairs in kinds.items() if pairs.any()}
+        return sizes | {"users": len(self.users), "items": len(self.items), "links": self.graph.nnz}
 
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of users and of items."""
         return len(self.users), len(self.items)
 
-    @functools.cached_property
+    @once
     def fingerprint(self) -> str:
-        """A digest that changes with any id, event or link."""
+        """A digest that changes with any id, event, link or attribute that is learned from."""
         ids = self.users.names.to_pylist(), self.items.names.to_pylist()
-        digest = hashlib.sha256(repr((ids, self.declared_scale)).encode())
-        for column in (*vars(self.events).values(), *(vars(self.links).values() if self.links else ())):
+        digest = hashlib.sha256(repr((ids, self.declared_scale, self.kinds, self.repeats, self.fewest_users)).encode())
+        columns = [*vars(self.events).values(), *(vars(self.links).values() if self.links else ())]
+        for attributes in filter(None, (self.item_attributes, self.user_attributes)):
+            columns += rows_of(attributes.tokens)
+        for column in columns:
             digest.update(np.ascontiguousarray(() if column is None else column, np.float64).data)
         return digest.hexdigest()
 
-    def is_consistent(self) -> bool:
-        """Whether ids are distinct and rows are in order, as they are unless a file was tampered with."""
-        logs = [
-            (self.events.user, self.events.item),
-            *([(self.links.truster, self.links.trustee)] if self.links else []),
-        ]
-        distinct = all(len(ids.names.drop_null().unique()) == len(ids) for ids in (self.users, self.items))
-        return distinct and all((np.diff(pair_keys(*log)) >= 0).all() for log in logs)
-
-    @functools.cached_property
-    def all_items(self) -> np.ndarray:
-        """Every item's row."""
-        return np.arange(len(self.items), dtype=np.int32)
-
     # Pairs
 
-    @functools.cached_property
-    def user_counts(self) -> np.ndarray:
+    @once
+    def tally(self) -> Pairs:
+        """Every user and item with any event, also those with only dislikes or a blank rating."""
+        return self.events.tally(meanings_of(self.kinds))
+
+    @once
+    def _counts(self) -> np.ndarray:
+        return (self.tally.count > 0) | ~np.isnan(self.tally.rating)
+
+    @once
+    def pairs(self) -> Pairs:
+        """Those of `tally` that models learn from."""
+        return take(self.tally, self._counts)
+
+    @stored
+    def user_counts(self) -> Annotated[np.ndarray, "users"]:
         """How many items each user has."""
         return np.bincount(self.user, minlength=len(self.users))
 
-    @functools.cached_property
-    def item_counts(self) -> np.ndarray:
+    @stored
+    def item_counts(self) -> Annotated[np.ndarray, "items"]:
         """How many users each item has."""
         return np.bincount(self.item, minlength=len(self.items))
 
     def matrix(self, values: np.ndarray | None = None) -> sp.csr_array:
         """[users, items], holding one of `values` (by default 1) for each pair. Zeros stay stored."""
-        values = np.ones(len(self), np.float32) if values is None else values
-        return sorted_matrix(values, self.user_counts, self.item, len(self.items))
+        values = np.ones(len(self.pairs.item), np.float32) if values is None else np.ascontiguousarray(values)
+        return sorted_matrix(values, self.user_counts, self.pairs.item, len(self.items))
 
-    @functools.cached_property
-    def seen(self) -> sp.csr_array:
-        """[users, items], true where the user has any event, even a blank rating. These are never recommended."""
-        first = np.diff(pair_keys(self.events.user, self.events.item), prepend=-1) != 0
-        counts = np.bincount(self.events.user[first], minlength=len(self.users))
-        return sorted_matrix(first[first], counts, self.events.item[first], len(self.items))
-
-    @functools.cached_property
+    @once
     def liked(self) -> np.ndarray:
-        """Whether each pair was liked: rated `liked_from` or more, or taken up without a rating."""
-        return ~(self.rating < self.liked_from) if self.has_ratings else np.ones(len(self), bool)
+        """Whether each pair was liked: rated `liked_from` or more, or a goal without a rating."""
+        pairs = self.pairs
+        return np.where(np.isnan(pairs.rating), pairs.goals > 0, (pairs.rating >= self.liked_from) & ~pairs.disliked)
 
-    @functools.cached_property
+    @once
+    def seen(self) -> sp.csr_array:
+        """[users, items], true for what is not listed: all but mere interests or, with `repeats`, the unwanted."""
+        tally = self.tally
+        if self.repeats:
+            barred = tally.disliked | (tally.rating < self.liked_from) | (tally.unrated & (tally.count == 0))
+        else:
+            barred = tally.disliked | tally.unrated | (tally.goals > 0) | ~np.isnan(tally.rating)
+        counts = np.bincount(tally.user[barred], minlength=len(self.users))
+        return sorted_matrix(barred[barred], counts, tally.item[barred], len(self.items))
+
+    @stored
+    def connects(self) -> Annotated[np.ndarray, "items"]:
+        """Whether each item has `fewest_users`. Those who only disliked it do not count, or they would raise it."""
+        users = np.bincount(self.tally.item[self._counts | self.tally.unrated], minlength=len(self.items))
+        return users >= self.fewest_users
+
+    @stored
+    def items_of(self) -> Annotated[Rows, "users items"]:
+        """Each user's items that connect people, without values. Walks move on this and on `users_of`."""
+        shared = only_entries(self.matrix(self.liked), self.connects[self.item])
+        return rows_of(shared, np.zeros((shared.nnz, 0)))
+
+    @stored
+    def users_of(self) -> Annotated[Rows, "items users"]:
+        """`items_of` transposed."""
+        starts, items, nothing = self.items_of
+        return rows_of(compressed(np.ones(len(items), bool), items, starts, len(self.items)).T.tocsr(), nothing)
+
+    # Times
+
+    @stored
     def timed(self) -> bool:
         """Whether the times set a newest part apart. They do not if most are missing, or nearly all are the same."""
         time = self.events.time
@@ -153,23 +205,23 @@ class Dataset:
             return False
         return bool(0.02 <= np.mean(time >= self.moment(0.8)) <= 0.8)
 
-    @functools.cached_property
+    @stored
     def newest(self) -> float:
         """The latest time of any event or link, or -inf."""
         times = [log.time for log in (self.events, self.links) if log is not None and log.time is not None]
         return max((float(np.fmax.reduce(time, initial=-np.inf)) for time in times), default=-np.inf)
 
-    @functools.cached_property
-    def span(self) -> tuple[float, float]:
-        """When the events began and ended. The oldest hundredth is left out, since a few are often misdated."""
-        return self.moment(0.01), self.moment(1)
+    @stored
+    def clock(self) -> Clock:
+        """What gives a time its age."""
+        return Clock.of(np.zeros(0) if self.time is None else self.time)
 
     def moment(self, share: float) -> float:
         """The time before which about `share` of the events lie, and at least one, unless all times are the same."""
         time = np.asarray(self.events.time)
         time = time[~np.isnan(time)]
-        later = time[time > time.min()]
-        return float(max(np.quantile(time, share, method="higher"), later.min() if len(later) else time[0]))
+        second = time.min(where=time > time.min(), initial=time.max())
+        return float(max(np.quantile(time, share, method="higher", overwrite_input=True), second))
 
     # Ratings
 
@@ -178,22 +230,34 @@ class Dataset:
         """The ratings alone, with all ids and links."""
         return self if self._without_interactions is None else self._without_interactions
 
-    @functools.cached_property
+    @once
     def _without_interactions(self) -> "Dataset | None":
-        if not self.events.count.any():
+        if (is_rating := self.events.kind < GOAL).all():
             return None  # a data set that held itself would stay in memory until Python looks for cycles
-        events = take(self.events, self.events.count == 0)
-        return dataclasses.replace(self, events=events, whole=None if self.whole is None else self.whole.rated)
+        whole = None if self.whole is None else self.whole.rated
+        return dataclasses.replace(self, events=take(self.events, is_rating), whole=whole)
 
-    @property
+    @stored
     def has_ratings(self) -> bool:
         """Whether any pair has a rating."""
         return len(self.rated) > 0
 
-    @functools.cached_property
+    @stored
+    def rated_items(self) -> Annotated[np.ndarray, "items"]:
+        """Whether each item has a rating."""
+        return self.rated.item_counts > 0
+
+    @stored
     def scale(self) -> tuple[float, float]:
-        """The lowest and highest rating: as declared, or else as seen."""
-        return self.declared_scale or (float(self.rated.rating.min()), float(self.rated.rating.max()))
+        """The lowest and highest rating: as declared, or else as seen. Without either, 0 and 1."""
+        if self.declared_scale or not self.has_ratings:
+            return self.declared_scale or (0.0, 1.0)
+        return float(self.rated.rating.min()), float(self.rated.rating.max())
+
+    @property
+    def fixed_scale(self) -> tuple[float, float] | None:
+        """The `declared_scale` of data that is made from this, so that its ratings mean the same."""
+        return self.scale if self.has_ratings else self.declared_scale
 
     @property
     def liked_from(self) -> float:
@@ -201,60 +265,77 @@ class Dataset:
         low, high = self.scale
         return low + (0.7 - 1e-9) * (high - low)
 
-    @functools.cached_property
+    @stored
+    def mean_rating(self) -> float:
+        """The ratings' mean, or 0 without any."""
+        return float(self.rated.rating.mean()) if self.has_ratings else 0.0
+
+    @stored
     def spread(self) -> float:
         """The ratings' standard deviation, or 1 if they are all equal."""
-        return float(self.rated.rating.std()) or 1.0
+        return (self.has_ratings and float(self.rated.rating.std())) or 1.0
 
-    @functools.cached_property
+    @once
     def user_means(self) -> np.ndarray:
         """Each user's mean rating, or the global mean for a user without ratings."""
         rated = self.rated
         totals = np.bincount(rated.user, rated.rating, len(self.users))
-        return np.where(rated.user_counts > 0, totals / np.maximum(rated.user_counts, 1), rated.rating.mean())
+        return np.where(rated.user_counts > 0, totals / np.maximum(rated.user_counts, 1), self.mean_rating)
 
     # Links
 
-    @functools.cached_property
-    def _graphs(self) -> Graphs:
+    @stored
+    def graphs(self) -> Graphs:
+        """The links as matrices."""
         return graphs_of(self.links, len(self.users))
 
     @property
     def graph(self) -> sp.csr_array:
         """`trust`, or a graph without links if there is none."""
-        return self._graphs.trust
+        return self.graphs.trustees
 
     @property
     def trust(self) -> sp.csr_array | None:
-        only_distrust = self.distrust.nnz and not self.graph.nnz
-        return None if self.links is None or only_distrust else self.graph
-
-    @property
-    def link_time(self) -> np.ndarray | None:
-        """When each entry of `graph` was made, if links have times."""
-        return self._graphs.trust_time
+        only_blocks = self.graphs.has_blocks and not self.graph.nnz
+        return None if self.links is None or only_blocks else self.graph
 
     @property
     def trusters(self) -> sp.csr_array:
         """`graph` transposed: a row holds those who trust that user."""
-        return self._graphs.trusters
+        return self.graphs.trusters
 
     @property
     def distrust(self) -> sp.csr_array:
         """[users, users] the sizes of the negative weights."""
-        return self._graphs.distrust
+        return self.graphs.distrusted
 
-    @functools.cached_property
+    @once
     def active_users(self) -> np.ndarray:
         """Whether each user has an item or is at either end of a link."""
-        linked = np.diff(self.graph.indptr) + np.bincount(self.graph.indices, minlength=len(self.users))
-        return self.user_counts + linked > 0
+        return self.user_counts + np.diff(self.graph.indptr) + np.diff(self.trusters.indptr) > 0
+
+    @stored
+    def most_trusted(self) -> Annotated[np.ndarray, "_ -> users"]:
+        """The users who have a link or share an item, by their number of trusters and then of such items."""
+        trusters, items = np.diff(self.trusters.indptr), np.diff(self.items_of.starts)
+        order = np.lexsort((-items, -trusters)).astype(np.int32)
+        return order[(trusters + items + np.diff(self.graph.indptr))[order] > 0]
 
     # Parts
 
+    def per_event(self, values: np.ndarray, default: Any) -> np.ndarray:
+        """One of `values` for each pair, spread over the pair's events. Those of no pair get `default`."""
+        of_tally = np.full(len(self._counts), default, values.dtype)
+        of_tally[self._counts] = values
+        return of_tally[np.cumsum(self.events.opens_pair, dtype=np.int32) - 1]
+
     def select(self, keep: np.ndarray) -> "Dataset":
-        """The pairs where the mask `keep` is true, with all ids, links and blank ratings."""
-        return dataclasses.replace(self, events=take(self.events, np.append(keep, True)[self._merged[1]]))
+        """The pairs where the mask `keep` is true, with all ids, links, blank ratings and disliked pairs."""
+        return self.with_events(self.per_event(keep, True))
+
+    def with_events(self, keep: np.ndarray) -> "Dataset":
+        """The events where the mask `keep` is true, with all ids and links."""
+        return dataclasses.replace(self, events=take(self.events, keep))
 
     def before(self, moment: float) -> "Dataset":
         """The events and links from before a time, with all ids. Those without a time stay."""
@@ -266,9 +347,9 @@ class Dataset:
 
     def without_times(self) -> "Dataset":
         """The same pairs and links, as if nothing had a time. Of repeats, the newest still counts."""
-        links = (
-            self.links if self.links is None or self.links.time is None else dataclasses.replace(self.links, time=None)
-        )
+        links = self.links
+        if links is not None and links.time is not None:
+            links = dataclasses.replace(links, time=None)
         return dataclasses.replace(self, events=dataclasses.replace(self.events, time=None), links=links)
 
     def with_trust(self, trust: sp.csr_array | None) -> "Dataset":
@@ -278,43 +359,59 @@ class Dataset:
         return dataclasses.replace(self, links=links)
 
     def with_only(self, users: np.ndarray, items: np.ndarray) -> "Dataset":
-        """The users and items where the masks are true. The others' ids, events and links go, and rows close up."""
+        """The users and items where the masks are true. All of the others' rows go, and the rest close up."""
         user_rows, item_rows = (np.cumsum(mask, dtype=np.int32) - 1 for mask in (users, items))
         events = take(self.events, users[self.events.user] & items[self.events.item])
-        events = dataclasses.replace(events, user=user_rows[events.user], item=item_rows[events.item])
         if links := self.links:
             links = take(links, users[links.truster] & users[links.trustee])
             links = dataclasses.replace(links, truster=user_rows[links.truster], trustee=user_rows[links.trustee])
-        ids = {"users": Ids(self.users.names.filter(users)), "items": Ids(self.items.names.filter(items))}
-        return dataclasses.replace(self, **ids, events=events, links=links, whole=None)  # type: ignore[arg-type]
+        return dataclasses.replace(
+            self,
+            users=Ids(self.users.names.filter(users)),
+            items=Ids(self.items.names.filter(items)),
+            events=dataclasses.replace(events, user=user_rows[events.user], item=item_rows[events.item]),
+            links=links,
+            user_attributes=self.user_attributes and self.user_attributes.take(np.flatnonzero(users)),
+            item_attributes=self.item_attributes and self.item_attributes.take(np.flatnonzero(items)),
+            whole=None,
+        )
+
+    @property
+    def known_items(self) -> np.ndarray:
+        """Whether each item has any event or a row in the catalogue."""
+        known = np.bincount(self.events.item, minlength=len(self.items)) > 0
+        return known if self.item_attributes is None else known | self.item_attributes.listed
 
     def rows_in(self, other: "Dataset") -> tuple[np.ndarray, np.ndarray]:
         """Each pair's user and item as rows of `other`, or `UNKNOWN`."""
-        users = self.user if self.users is other.users else other.users.find(self.users.names)[self.user]
-        items = self.item if self.items is other.items else other.items.find(self.items.names)[self.item]
-        return users, items
+        return self.users.rows_in(other.users)[self.user], self.items.rows_in(other.items)[self.item]
 
     def also_in(self, other: "Dataset") -> np.ndarray:
         """Whether `other` has each pair too."""
         return holds(pair_matrix(*other.rows_in(self), self.shape), self.item, self.user)
 
     def without(self, other: "Dataset") -> "Dataset":
-        """The pairs that `other` does not have."""
-        return self.select(~self.also_in(other))
+        """This data less the pairs of `other`. Interests and dislikes stay where `other` has the pair as a like."""
+        liked = holds(pair_matrix(*other.select(other.liked).rows_in(self), self.shape), self.item, self.user)
+        led_to_it = self.per_event(liked, False) & (meanings_of(self.kinds)[self.events.kind] > GOAL)
+        return self.with_events(self.per_event(~self.also_in(other), True) | led_to_it)
 
-    @functools.cached_property
-    def _event_starts(self) -> np.ndarray:
+    # Profiles
+
+    @stored
+    def event_starts(self) -> Annotated[np.ndarray, "users+1 -> events+1"]:
+        """Where each user's events begin."""
         return np.append(0, np.cumsum(np.bincount(self.events.user, minlength=len(self.users))))
 
-    def profiles(self, rows: np.ndarray) -> Profiles:
-        """The activity of some users. After the first call, the time does not depend on the data's size."""
-        scale = self.scale if self.has_ratings else None
-        pairs = Dataset(Ids(pa.nulls(len(rows))), self.items, self.events_of(rows), None, scale)
-        links = (rows_or_empty(each, rows) for each in (self.graph, self.trusters, self.distrust))
-        return Profiles(rows, pairs, *links)
+    def of_users(self, rows: np.ndarray) -> "Dataset":
+        """The events and attributes of some users, who become positions in `rows`."""
+        entries, counts = entries_of_rows(self.event_starts, rows)
+        events = take(self.events, entries)
+        events = dataclasses.replace(events, user=np.arange(len(rows), dtype=np.int32).repeat(counts))
+        attributes = self.user_attributes and self.user_attributes.take(rows)
+        options: dict[str, Any] = {"kinds": self.kinds, "repeats": self.repeats, "user_attributes": attributes}
+        return Dataset(Ids(pa.nulls(len(rows))), self.items, events, None, self.fixed_scale, **options)
 
-    def events_of(self, rows: np.ndarray) -> Events:
-        """The events of some users, who become positions in `rows`."""
-        entries, counts = entries_of_rows(self._event_starts, rows)
-        positions = np.arange(len(rows), dtype=np.int32)
-        return dataclasses.replace(take(self.events, entries), user=np.repeat(positions, counts))
+    def profiles(self, rows: np.ndarray) -> Profiles:
+        """The activity of some users, in a time that does not depend on the data's size."""
+        return Profiles(rows, self.of_users(rows), self.graphs.of_users(rows))

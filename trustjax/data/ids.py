@@ -1,5 +1,6 @@
 """Raw ids, and the row numbers that stand for them inside the library."""
 
+import bisect
 import contextlib
 import datetime
 import decimal
@@ -14,10 +15,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trustjax.errors import require
+from trustjax.prepared import once
 
 UNKNOWN = -1
 TEXT = pa.large_string()  # a column of `pa.string()` holds 2 GiB at most
 NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_IDS_IN_A_SEARCH = 500  # Arrow hashes about this many in the time of one bisection
 _FLOAT_FORM = r"^-?((0|[1-9]\d*)\.0+|\d(\.\d+)?e\+\d\d)$"  # a whole number as pandas, NumPy or R may write it
 
 # As a spreadsheet saves an ISBN, or as any program writes a float above 2⁵³.
@@ -43,17 +46,41 @@ class Ids:
         distinct = (each.dictionary if isinstance(each, pa.DictionaryArray) else each.unique() for each in columns)
         return cls(functools.reduce(cls.extended, map(cls, distinct)).names.sort())
 
+    def to_arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Where each id starts, their UTF-8 bytes, and `order`."""
+        _, offsets, text = self.names.buffers()
+        starts = np.frombuffer(offsets, np.int64)[self.names.offset :][: len(self) + 1]
+        return starts - starts[0], np.frombuffer(text or b"", np.uint8)[starts[0] : starts[-1]], self.order
+
+    @classmethod
+    def from_arrays(cls, starts: np.ndarray, text: np.ndarray, order: np.ndarray) -> "Ids":
+        """Undoes `to_arrays` without a copy. Raises ValueError unless the ids are sound and distinct."""
+        names = pa.Array.from_buffers(TEXT, len(order), [None, pa.py_buffer(starts), pa.py_buffer(text)])
+        names.validate(full=True)
+        ranked = names.take(order)
+        if pc.any(pc.greater_equal(ranked[:-1], ranked[1:])).as_py():
+            raise ValueError("the ids repeat")
+        ids = cls(names)
+        vars(ids)["order"] = order
+        return ids
+
     def __len__(self) -> int:
         return len(self.names)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._rows
+        return isinstance(name, str) and self._search(name) != UNKNOWN
 
-    @functools.cached_property
-    def _rows(self) -> dict[str, int]:
-        return {name: row for row, name in enumerate(self.names.to_pylist())}
+    @once
+    def order(self) -> np.ndarray:
+        """The rows, sorted by their ids."""
+        return pc.sort_indices(self.names).to_numpy().astype(np.int32)
 
-    @functools.cached_property
+    def _search(self, name: str) -> int:
+        """Bisection needs no table of its own in each process, as a dict would."""
+        place = bisect.bisect_left(self.order, name, key=lambda row: self.names[row].as_py())
+        return self.order[place] if place < len(self) and self.names[self.order[place]].as_py() == name else UNKNOWN
+
+    @once
     def _whole(self) -> "Ids | None":
         """These ids without decimals, if any has them."""
         whole = _without_decimals(self.names)
@@ -80,14 +107,18 @@ class Ids:
         return rows
 
     def _find_as_written(self, names: pa.Array) -> np.ndarray:
-        # Arrow would hash every id again on each call.
-        if len(names) < 100 or ("_rows" in vars(self) and len(names) < len(self) // 10):
-            return np.array([self._rows.get(name, UNKNOWN) for name in names.to_pylist()], np.int32)
+        if len(names) < len(self) // _IDS_IN_A_SEARCH:
+            return np.array([self._search(name or "") for name in names.to_pylist()], np.int32)
         return np.array(pc.index_in(names.cast(TEXT), self.names).fill_null(UNKNOWN))
 
     def extended(self, other: "Ids") -> "Ids":
         """These ids in their rows, followed by the new ones in `other`."""
-        return Ids(pa.concat_arrays([self.names, other.names.filter(self.find(other.names) == UNKNOWN)]))
+        new = other.names[:0] if other is self else other.names.filter(self.find(other.names) == UNKNOWN)
+        return Ids(pa.concat_arrays([self.names, new])) if len(new) else self
+
+    def rows_in(self, other: "Ids") -> np.ndarray:
+        """The row in `other` of each of these ids."""
+        return np.arange(len(self), dtype=np.int32) if other is self else other.find(self.names)
 
 
 def _without_decimals(names: pa.Array) -> pa.Array:

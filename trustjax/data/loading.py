@@ -6,8 +6,9 @@ import os
 import numpy as np
 import scipy.sparse as sp
 
+from trustjax.data.clock import few_of, time_text, usual_range
 from trustjax.data.dataset import Dataset
-from trustjax.data.events import Events, Links
+from trustjax.data.events import GOAL, RATING, UNRATED, Events, Links, Log, size, take
 from trustjax.data.ids import Ids
 from trustjax.data.readers.cells import Source, is_path
 from trustjax.data.readers.entries import Entries, left_out, read_events, read_links
@@ -68,22 +69,62 @@ def load_test(
     return data
 
 
+def load_activity(
+    data: Dataset,
+    recent: Dataset | None,
+    options: ReadOptions,
+    ratings: Source | None = None,
+    trust: Source | None = None,
+    *,
+    interactions: Source | None = None,
+    distrust: Source | None = None,
+) -> Dataset:
+    """New rows for `data` and its `recent` ones, with ids of their own and on its scales. Any source may be empty."""
+    if options.scale is None and data.has_ratings and np.ptp(data.scale):
+        options = dataclasses.replace(options, scale=data.scale)
+    rows = read_events(ratings, interactions, options, allow_empty=True)
+    links = read_links(trust, options, data.full_trust, distrust=distrust, allow_empty=True)
+    check_same_clock(None if data.events.time is None else np.array([data.newest]), rows.time, links.time)
+    now = max(data.newest, -np.inf if recent is None else recent.newest)
+    rows = rows._replace(time=rows.time if data.events.time is None else _dated(rows, data, now))
+    if data.links is not None and data.links.time is not None:
+        is_block = (links.value < 0) & (links.time is None or np.isnan(links.time))
+        links = links._replace(time=np.where(is_block, np.nan, _dated(links, data, now)))
+    users, items = Ids.collect(rows.first, links.first, links.second), Ids.collect(rows.second)
+    events = _events(rows, users, items)
+    numbered = _links(links, users, data.full_trust, options.undirected) if len(links.value) else None
+    if data.events.time is None:
+        events = dataclasses.replace(events, time=None)
+    if numbered and (data.links is None or data.links.time is None):
+        numbered = dataclasses.replace(numbered, time=None)
+    return Dataset(users, items, events, numbered)
+
+
+def _dated(rows: Entries, data: Dataset, now: float) -> np.ndarray:
+    """Rows without a time follow all others, in the order given. So do a few that lie far beyond the data's times."""
+    time = np.full(len(rows.value), np.nan) if rows.time is None else rows.time.copy()
+    far = time > now + (data.clock.ticks[-1] - data.clock.ticks[0]) / 2
+    if not data.timed or np.count_nonzero(far) > few_of(len(data.events.user) + len(time)):
+        far = time > usual_range(time)[1]
+    late = np.flatnonzero(far | np.isnan(time))
+    now = np.nanmax(time[~far], initial=now)
+    time[late[time[late].argsort(kind="stable")]] = now + np.spacing(abs(now) + 1) * np.arange(1, len(late) + 1)
+    return time
+
+
 def assemble(rows: Entries, links: Entries | None, name: str, options: ReadOptions = DEFAULT_OPTIONS) -> Dataset:
     """Numbers the ids, and notes the rows that will not count."""
-    users = Ids.collect(rows.first, *(links[:2] if links else ()))
-    items = Ids.collect(rows.second)
-    events = Events.of(users.find(rows.first), items.find(rows.second), rows.value, rows.count, rows.time)
-    numbered, full_trust = None, 1.0
-    if links:
-        is_own = users.find(links.first) == users.find(links.second)
-        weights = np.nan_to_num(links.value[~is_own])
-        full_trust = float(weights.max(initial=0)) or 1.0
-        numbered = number_links(links, users, full_trust, options.undirected)
+    users, items = Ids.collect(rows.first, *(links[:2] if links else ())), Ids.collect(rows.second)
+    events, on_times = _within_usual_times(_events(rows, users, items), "events")
     scale = options.scale and (float(options.scale[0]), float(options.scale[1]))
-    data = Dataset(users, items, events, numbered, scale, full_trust, name)
-    notes = [*rows.notes, *_event_notes(data)]
-    if links and numbered:
-        notes += [*links.notes, *_link_notes(numbered, len(links.value), 1 + options.undirected)]
+    data = Dataset(users, items, events, None, scale, name=name)
+    notes = [*rows.notes, *_event_notes(data), *on_times]
+    if links:
+        weights = np.nan_to_num(links.value[users.find(links.first) != users.find(links.second)])
+        full_trust = float(weights.max(initial=0)) or 1.0
+        numbered, on_times = _within_usual_times(_links(links, users, full_trust, options.undirected), "links")
+        data = dataclasses.replace(data, links=numbered, full_trust=full_trust)
+        notes += [*links.notes, *_link_notes(numbered, len(links.value), 1 + options.undirected), *on_times]
     notes += [
         f"{twin!r} is also written without decimals, and counts as another id"
         for ids in (users, items)
@@ -92,11 +133,27 @@ def assemble(rows: Entries, links: Entries | None, name: str, options: ReadOptio
     return dataclasses.replace(data, notes=tuple(notes))
 
 
-def number_links(links: Entries, users: Ids, full_trust: float, undirected: bool) -> Links:
+def _events(rows: Entries, users: Ids, items: Ids) -> Events:
+    kind = np.where(rows.count > 0, np.int16(GOAL), np.where(np.isnan(rows.value), np.int16(UNRATED), np.int16(RATING)))
+    return Events.of(users.find(rows.first), items.find(rows.second), kind, rows.value, rows.count, rows.time)
+
+
+def _links(links: Entries, users: Ids, full_trust: float, undirected: bool) -> Links:
     """Links between rows of `users`, with `full_trust` as weight 1. A blank weight is 0."""
-    weight = np.nan_to_num(links.value) / full_trust
+    weight = np.nan_to_num(links.value / full_trust)
     weight = np.sign(weight) * np.clip(np.abs(weight), 1e-12, 1)
     return Links.of(users.find(links.first), users.find(links.second), weight, links.time, undirected=undirected)
+
+
+def _within_usual_times(log: Log, what: str) -> tuple[Log, list[str]]:
+    """A few misdated rows would define the present. They stay the oldest or newest, but at the others' ends."""
+    if log.time is None or np.isnan(log.time).all():
+        return log, []
+    time = log.time.clip(*usual_range(log.time))
+    note = f"{what} run from {time_text(np.nanmin(time))} to {time_text(np.nanmax(time))}"
+    if not (strays := np.count_nonzero(abs(time - log.time) > 0)):
+        return log, [note]
+    return dataclasses.replace(log, time=time), [f"{note}; {strays:,} lay far outside that, and count as at its ends"]
 
 
 def _check_shares_users(data: Dataset, graph: sp.csr_array, kind: str) -> None:
@@ -114,10 +171,10 @@ def _check_are_weights(rows: Entries, links: Entries) -> None:
 
 
 def _event_notes(data: Dataset) -> list[str]:
-    rated, logged = data.rated, np.count_nonzero(data.events.count)
-    pairs = rated.seen.nnz
-    notes = left_out({"repeated ratings": len(rated.events.user) - pairs, "unrated rows": pairs - len(rated)})
-    repeats = logged and logged - np.count_nonzero(data.count)
+    rated, logged = data.rated, data.events.kind >= GOAL
+    pairs = size(rated.tally)
+    notes = left_out({"repeated ratings": size(rated.events) - pairs, "unrated rows": pairs - len(rated)})
+    repeats = np.count_nonzero(logged) - np.count_nonzero(take(data.events, logged).opens_pair)
     return [*notes, f"added up {repeats:,} repeated interactions"] if repeats else notes
 
 

@@ -1,13 +1,13 @@
 """Ways to hold out pairs. None depends on the ratings' values or on the order of the input's rows."""
 
-import dataclasses
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from trustjax.data.arrays import holds
 from trustjax.data.dataset import Dataset
-from trustjax.data.events import take
+from trustjax.data.events import GOAL, meanings_of
 from trustjax.data.ids import UNKNOWN
 from trustjax.data.readers import check_same_clock
 from trustjax.errors import InputError, require
@@ -23,15 +23,19 @@ class Split(NamedTuple):
     cut: float | None = None
 
 
-def _at_random(data: Dataset, held_out: np.ndarray) -> Split:
-    """Pairs held out at random lie in no future, so training sees no times and validates at random too."""
-    return Split(data.select(~held_out).without_times(), data.select(held_out))
+def held_out(data: Dataset, chosen: np.ndarray) -> Split:
+    """The chosen pairs' ratings and goals are tested. Their interests stay in training, as they came first.
+
+    Pairs held out at random lie in no future, so training sees no times and validates at random too.
+    """
+    tested = data.per_event(chosen, False) & (meanings_of(data.kinds)[data.events.kind] <= GOAL)
+    return Split(data.with_events(~tested).without_times(), data.with_events(tested))
 
 
 def each_fold(data: Dataset, folds: int, seed: int) -> Iterator[Split]:
     """Random folds of equal size, made one at a time. There are never more folds than pairs."""
     fold = np.random.default_rng(seed).permutation(len(data)) % folds
-    return (_at_random(data, fold == number) for number in range(min(folds, len(data))))
+    return (held_out(data, fold == number) for number in range(min(folds, len(data))))
 
 
 def k_folds(data: Dataset, folds: int = 5, *, seed: int = 0) -> list[Split]:
@@ -44,20 +48,19 @@ def random_split(data: Dataset, test_share: float = 0.2, *, seed: int = 0) -> Sp
     """Holds out a random share of the pairs, and at least one."""
     require(0 < test_share < 1 and len(data) > 1, "a split needs two pairs and a test share between 0 and 1")
     count = np.clip(round(test_share * len(data)), 1, len(data) - 1)
-    return _at_random(data, np.random.default_rng(seed).permutation(len(data)) < count)
+    return held_out(data, np.random.default_rng(seed).permutation(len(data)) < count)
 
 
 def cut_at(data: Dataset, start: float, stop: float = np.inf) -> Split:
     """Everything before `start`, and the pairs that are new from then until `stop`. Both sides keep all ids.
 
-    Repeats are merged after the cut, so nothing later changes an earlier rating or count. A pair that training
-    has is tested only if its first rating comes after the cut.
+    Repeats are merged after the cut, so nothing later changes an earlier rating or count. Unless the data has
+    `repeats`, a pair that training could not list is tested only if its first rating comes after the cut.
     """
     time = np.asarray(data.events.time)
-    train = data.before(start)
-    test = dataclasses.replace(data, events=take(data.events, (time >= start) & (time < stop)))
-    repeats = np.where(np.isnan(test.rating), test.also_in(train), test.also_in(train.rated))
-    return Split(train, test.select(~repeats), start)
+    train, test = data.before(start), data.with_events((time >= start) & (time < stop))
+    known = np.where(np.isnan(test.rating), holds(train.seen, test.item, test.user), test.also_in(train.rated))
+    return Split(train, test.select(~known), start)
 
 
 def time_split(data: Dataset, test_share: float = 0.2) -> Split:
@@ -90,7 +93,8 @@ def time_splits(data: Dataset, folds: int, test_share: float | None = None) -> l
 def _with_only_used_ids(data: Dataset) -> Dataset:
     ends = (data.links.truster, data.links.trustee) if data.links else ()
     users = np.bincount(np.concatenate([data.events.user, *ends]), minlength=len(data.users))
-    return data.with_only(users > 0, np.bincount(data.events.item, minlength=len(data.items)) > 0)
+    described = data.user_attributes is not None and data.user_attributes.listed
+    return data.with_only((users > 0) | described, data.known_items)
 
 
 def given_split(train: Dataset, test: Dataset) -> Split:
@@ -102,7 +106,7 @@ def given_split(train: Dataset, test: Dataset) -> Split:
     for kind, rows in zip(("user", "item"), test.rows_in(train), strict=True):
         unknown = len(test) >= _TOO_MANY_FOR_CHANCE and (rows == UNKNOWN).all()
         require(not unknown, f"the held-out data shares no {kind} with the training data; do both write ids alike?")
-    rest = train.without(test)
+    rest = train if train.repeats else train.without(test)
     require(len(rest), "every training pair is also in the test data")
     if not rest.timed or test.first_time is None:
         return Split(rest, test)

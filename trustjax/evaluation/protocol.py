@@ -192,10 +192,10 @@ def fit_and_score(
 
 def score(model: Model, fold: Fold, *, top: int) -> Outcome:
     """A fitted model's predictions on a fold, and its lists of at most `top` items."""
-    fitted, found = model.fitted, dict[str, Any]()
-    if len(fold.rated) and model.rater is not None:
-        rated = fitted.rate(fold.rated.users.names.take(fold.rated.user), fold.rated.rows_in(fitted.data)[1])
-        found = {"prediction": rated.rating, "covered": rated.covered, "distribution": rated.distribution}
+    found = dict[str, Any]()
+    if len(rated := fold.rated) and model.fitted.rater is not None:
+        prediction, _ = model.rate(rated.users.names.take(rated.user), rated.items.names.take(rated.item))
+        found = dict(zip(("prediction", "covered", "distribution"), prediction, strict=True))
     if top and len(fold.list_users):
-        found["lists"] = fitted.lists(fold.split.test.users.names.take(fold.list_users), top).items
+        found["lists"] = model.lists(fold.split.test.users.names.take(fold.list_users), top).items
     return Outcome(**found, hparams=model.hparams, curve=model.curve, metric=model.metric, phases=model.seconds)

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import normalise_rows, scale_rows, with_values
+from trustjax.data.arrays import normalise_rows, rows_of, scale_rows, with_values
 from trustjax.errors import require
 from trustjax.graph.degrees import path_degrees
 from trustjax.graph.paths import Search, begin, best_path, new_search
-from trustjax.graph.rows import in_chunks, kernel, rows_of, strongest
+from trustjax.graph.rows import kernel, strongest
+from trustjax.threads import in_chunks
 
 _MOST_ROUNDS = 60  # a clique's members are the bits of one integer
 

@@ -37,9 +37,7 @@ class Defence:
         events, links = data.events, data.links
         events = take(events, ~holds(self.pairs, events.item, events.user))
         links = links and take(links, ~holds(self.links, links.trustee, links.truster))
-        return dataclasses.replace(
-            data, events=events, links=links, declared_scale=data.scale if data.has_ratings else None
-        )
+        return dataclasses.replace(data, events=events, links=links, declared_scale=data.fixed_scale)
 
     @functools.cached_property
     def concerned(self) -> np.ndarray:
@@ -55,7 +53,7 @@ class Defence:
             fresh = ~holds(kept, columns, rows)
             return pair_matrix(rows[fresh], columns[fresh], aside.shape)
 
-        return Defence(new.standing, less(new.pairs, counted.seen), less(new.links, counted.graph))
+        return Defence(new.standing, less(new.pairs, counted.matrix()), less(new.links, counted.graph))
 
 
 def defend(data: Dataset, anchors: np.ndarray | None = None) -> tuple[Defence | None, str]:

@@ -3,9 +3,10 @@
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import normalise_rows, row_dots, row_numbers, unit_rows, with_values
+from trustjax.data.arrays import Rows, normalise_rows, row_dots, row_numbers, rows_of, unit_rows, with_values
 from trustjax.graph.paths import Search, begin, best_path, new_search
-from trustjax.graph.rows import Rows, in_chunks, kernel, rows_of
+from trustjax.graph.rows import kernel
+from trustjax.threads import in_chunks
 
 
 def trust_degrees(trust: sp.csr_array, codes: np.ndarray) -> sp.csr_array:

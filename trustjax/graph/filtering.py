@@ -1,4 +1,9 @@
-"""Learning the filter of `graph.spectral`: its matrix A, which is never formed, and the SVD of that."""
+"""A low-pass filter on the graphs of interactions and links together: the leading singular vectors of
+
+    A = (I + smoothing · G) [N(X), link_weight · G],
+
+with X the interactions, G = N(links + I) and N as in `linalg.normalised`. A is never formed.
+"""
 
 from typing import Any, NamedTuple
 
@@ -7,9 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.graph.spectral import SpectralFilter
 from trustjax.linalg import Operator, degree_scales, normalised, truncated_svd
 from trustjax.sparse import Array, FixedMatrix
+
+SMOOTHING, DAMPING, LINK_WEIGHT = 0.5, 10.0, 0.3  # of trustblend's filter
 
 
 class Smoothed(NamedTuple):
@@ -65,22 +71,17 @@ def _graph(links: sp.csr_array, damping: float) -> sp.csr_array:
 
 
 def spectral_filter(
-    interactions: sp.csr_array,
-    links: sp.csr_array,
-    *,
-    rank: int,
-    smoothing: float = 0.5,
-    damping: float = 10.0,
-    link_weight: float = 0.3,
-    room: tuple[int, int] = (0, 0),
-    **options: Any,
-) -> SpectralFilter:
-    """The filter of `spectral_matrix`. `rank` and `options` are those of `linalg.truncated_svd`."""
-    formula = {"smoothing": smoothing, "damping": damping, "link_weight": link_weight}
+    interactions: sp.csr_array, links: sp.csr_array, rank: int, room: tuple[int, int] = (0, 0), **options: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
+    """What projects a row of A on its singular vectors. `options` are those of `linalg.truncated_svd`.
+
+    That is the singular values, the items' vectors, N's factor on each item, and what a link to each user adds.
+    """
+    formula = {"smoothing": SMOOTHING, "damping": DAMPING, "link_weight": LINK_WEIGHT}
     values, right = truncated_svd(spectral_matrix(interactions, links, room=room, **formula), rank, **options)[1:]
-    item, trustee = right[: interactions.shape[1]].copy(), None  # a view would keep the users' rows in memory
+    item, trustee = right[: interactions.shape[1]], None
     if links.nnz:
-        trustee = link_weight * right[len(item) :]
-        trustee += smoothing * (normalised(interactions, damping) @ item + _graph(links, damping) @ trustee)
-        trustee *= degree_scales(links, damping + 1, 0)[:, None]
-    return SpectralFilter(values, item, degree_scales(interactions, damping, 0), trustee, damping)
+        trustee = LINK_WEIGHT * right[len(item) :]
+        trustee += SMOOTHING * (normalised(interactions, DAMPING) @ item + _graph(links, DAMPING) @ trustee)
+        trustee *= degree_scales(links, DAMPING + 1, 0)[:, None]
+    return values, item, degree_scales(interactions, DAMPING, 0), trustee

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trustjax.graph.rows import Rows, kernel
+from trustjax.data.arrays import Rows
+from trustjax.graph.rows import kernel
 
 _DONE, _COUNT, LEVEL, _COST, _PAID = range(5)
 

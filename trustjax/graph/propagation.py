@@ -3,9 +3,9 @@
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import normalise_rows
+from trustjax.data.arrays import Rows, normalise_rows, rows_of
 from trustjax.errors import require
-from trustjax.graph.rows import Rows, build_rows, keep_best, kernel, rows_of
+from trustjax.graph.rows import build_rows, keep_best, kernel
 
 
 def propagate_trust(

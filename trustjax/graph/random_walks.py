@@ -6,9 +6,10 @@ import numpy as np
 import scipy.sparse as sp
 import scipy.special
 
-from trustjax.data.arrays import row_numbers, with_values
-from trustjax.graph.rows import Rows, in_chunks, indices, kernel, overlaps, rows_of
+from trustjax.data.arrays import Rows, row_numbers, rows_of, with_values
+from trustjax.graph.rows import indices, kernel, overlaps
 from trustjax.graph.similarity import centred, nearest_rows, pearson
+from trustjax.threads import in_chunks
 
 _VISITS_AT_ONCE = 1 << 22  # 16 MiB of paths for each thread
 _OFFSET = (5**0.5 - 1) / 2  # irrational, so that no walk falls exactly between two links

@@ -1,20 +1,16 @@
 """Row-by-row work on sparse matrices, in compiled loops on all cores."""
 
-import concurrent.futures
 import contextlib
-import functools
-import os
-import threading
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import Any
 
 import numba
 import numpy as np
 import scipy.sparse as sp
-import threadpoolctl
 from numba.core.caching import FunctionCache
 
-T = TypeVar("T")
+from trustjax.data.arrays import Rows, rows_of
+from trustjax.threads import in_chunks
 
 
 class _OptionalCache(FunctionCache):
@@ -47,55 +43,9 @@ def subroutine(function: Callable[..., Any], **options: Any) -> Callable[..., An
     return numba.extending.register_jitable(error_model="numpy", **options)(function)
 
 
-class Rows(NamedTuple):
-    """A CSR matrix with fixed types, so that each kernel compiles once."""
-
-    starts: np.ndarray
-    columns: np.ndarray
-    values: np.ndarray
-
-
-def rows_of(matrix: sp.sparray) -> Rows:
-    """The rows of a matrix, with sorted columns."""
-    matrix = matrix.tocsr()
-    matrix = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
-    arrays = (matrix.indptr, np.int32), (matrix.indices, np.int32), (matrix.data, np.float32)
-    return Rows(*(np.require(array, dtype, ["C", "W"]) for array, dtype in arrays))
-
-
 def indices(values: np.ndarray) -> np.ndarray:
     """Indices in the type that kernels take."""
     return np.array(values, np.int32, order="C", copy=None if values.flags.writeable else True)
-
-
-@contextlib.contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """BLAS threads keep spinning after each product, which would halve the speed of our own threads.
-
-    The limit is the whole process's, so one thread at a time sets it. A second would save the 1 and put that back.
-    """
-    with contextlib.ExitStack() as stack:
-        if _limiting.acquire(blocking=False):
-            stack.callback(_limiting.release)
-            stack.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
-        yield
-
-
-_limiting = threading.Lock()
-_thread_pools = functools.cache(threadpoolctl.ThreadpoolController)
-
-
-def in_chunks(work: Callable[[int, int], T], count: int, size: int) -> list[T]:
-    """`work(start, stop)` for each chunk of `range(count)`, in threads. The results never depend on the threads."""
-    if count <= size:
-        return [work(0, count)]
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    pool = concurrent.futures.ThreadPoolExecutor(cores)
-    try:
-        with one_blas_thread():
-            return list(pool.map(lambda start: work(start, min(start + size, count)), range(0, count, size)))
-    finally:
-        pool.shutdown(cancel_futures=True)  # so that Ctrl-C does not wait for every chunk
 
 
 def build_rows(

@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import row_numbers, with_values
-from trustjax.graph.rows import Rows, build_rows, indices, keep_best, kernel, overlaps, rows_of, strongest
+from trustjax.data.arrays import Rows, row_numbers, rows_of, with_values
+from trustjax.graph.rows import build_rows, indices, keep_best, kernel, overlaps, strongest
 
 _HUB = 2048  # no user or item of FilmTrust, Ciao or Epinions has more ratings
 _OFFERED = 300  # the most neighbours that tuning tries

@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trustjax.data.arrays import Rows
 from trustjax.graph.paths import LEVEL, Search, begin, forget, meet, new_search, reached, start_at
-from trustjax.graph.rows import Rows, in_chunks, indices, kernel
+from trustjax.graph.rows import indices, kernel
+from trustjax.threads import in_chunks
 
 
-class Network(NamedTuple):
+class RatedGraph(NamedTuple):
     """Links by truster and by trustee, and values by item and rater."""
 
     trustees: Rows
@@ -29,34 +31,34 @@ class Rule(NamedTuple):
     threshold: float
 
 
-def trusted_means(network: Network, rule: Rule, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+def trusted_means(graph: RatedGraph, rule: Rule, users: np.ndarray, items: np.ndarray) -> np.ndarray:
     """The trust-weighted mean of the reached raters' values for each pair, or NaN."""
     order = np.flatnonzero((users >= 0) & (items >= 0))
     order = order[np.argsort(users[order], kind="stable")]
     bounds = np.flatnonzero(np.diff(users[order], prepend=-1, append=-1))
     means = np.full(len(users), np.nan)
-    means[order] = _walk_from_each(network, rule, users[order[bounds[:-1]]], bounds, items[order])
+    means[order] = _walk_from_each(graph, rule, users[order[bounds[:-1]]], bounds, items[order])
     return means
 
 
-def trusted_table(network: Network, rule: Rule, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+def trusted_table(graph: RatedGraph, rule: Rule, users: np.ndarray, items: np.ndarray) -> np.ndarray:
     """`trusted_means` for every user and every item, as a [users, items] array."""
-    return _walk_from_each(network, rule, users, len(items) * np.arange(len(users) + 1), items).reshape(len(users), -1)
+    return _walk_from_each(graph, rule, users, len(items) * np.arange(len(users) + 1), items).reshape(len(users), -1)
 
 
 def _walk_from_each(
-    network: Network, rule: Rule, sources: np.ndarray, bounds: np.ndarray, items: np.ndarray
+    graph: RatedGraph, rule: Rule, sources: np.ndarray, bounds: np.ndarray, items: np.ndarray
 ) -> np.ndarray:
     """Source s fills `bounds[s]:bounds[s + 1]` of the result. `items` repeats if it is shorter than that."""
     sources, items, means = indices(sources), indices(items), np.full(bounds[-1] if len(sources) else 0, np.nan)
-    uniform = bool((network.trustees.values == 1).all())
+    uniform = bool((graph.trustees.values == 1).all())
 
     def block(start: int, stop: int) -> None:
-        job = network.raters, rule.horizon, sources[start:stop], bounds[start : stop + 1], items, means
+        job = graph.raters, rule.horizon, sources[start:stop], bounds[start : stop + 1], items, means
         if rule.tidal:
-            _tidal(new_search(network.trustees), new_search(network.trusters), uniform, *job)
+            _tidal(new_search(graph.trustees), new_search(graph.trusters), uniform, *job)
         else:
-            _mole(network.trustees, np.float32(rule.threshold), *job)
+            _mole(graph.trustees, np.float32(rule.threshold), *job)
 
     in_chunks(block, len(sources), int(np.clip(len(sources) // 4, 1, 1024)))
     return means

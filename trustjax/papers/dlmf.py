@@ -20,7 +20,6 @@ from trustjax.pretraining.initialisers import INITIALISERS, align, pretrain
 from trustjax.recipes.hyperparameters import setting, tuned
 from trustjax.recipes.presets import Presets, printed
 from trustjax.recipes.two_tasks import RatingsOrLists, confidence
-from trustjax.serving.scorer import derived
 from trustjax.training.run import Run
 
 _PRINTED = printed(printed=True, penalty=0.1, alpha=1.0, delta=1.0, clique_size=2)
@@ -119,7 +118,7 @@ class DLMF(RatingsOrLists):
             return run.remember(lambda: pretrain(data, self.rank, method, task=self.task, run=run, **options))
 
         # Trials that differ only in what follows the pretraining share it.
-        return derived(run, data.events, f"codes {method, self.rank, self.task, options}", compute)
+        return run.shared(f"codes {method, self.rank, self.task, options}", data.events, compute)
 
 
 def _stiffness(batch: Batch, weights: Weights) -> Params:

@@ -26,6 +26,7 @@ class Config:
     tasks: ClassVar[tuple[str, ...]] = ("ratings",)  # what it can learn, the default first
     needs_trust: ClassVar[bool] = False
     reads_trust: ClassVar[bool] = False  # uses links if there are any
+    reads_attributes: ClassVar[bool] = False  # others keep a catalogue for filters, and no users' attributes
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 
     task: str | None = setting(

@@ -184,7 +184,7 @@ class FactorModel(WithBiases):
         (offset, spread), biases = self.rating_map(data), self.biases(data)
         if factors.user_bias is not None and factors.item_bias is not None:
             user_bias, item_bias = (spread * bias.astype(np.float64) for bias in (factors.user_bias, factors.item_bias))
-            biases = Biases(biases.mean, offset - biases.mean + user_bias, item_bias)
+            biases = Biases(data, biases.mean, offset - biases.mean + user_bias, item_bias)
         # An item without ratings keeps some of its random start, which says nothing about it.
         rated = data.rated.user_counts > 0, data.rated.item_counts > 0
         item = factors.item * rated[1][:, None]
@@ -195,7 +195,7 @@ def _vectors(factors: Factors, data: Dataset) -> Vectors:
     user, item = factors.user, factors.item
     if factors.item_bias is not None:
         user, item = np.column_stack([user, np.ones_like(user[:, 0])]), np.column_stack([item, factors.item_bias])
-    return Vectors(user * data.active_users[:, None], item)
+    return Vectors(data, user * data.active_users[:, None], item)
 
 
 @functools.cache

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import pair_matrix, rows_or_empty
+from trustjax.data.arrays import pair_matrix
 from trustjax.data.dataset import Dataset
 from trustjax.data.ids import UNKNOWN
 from trustjax.data.splits import Split, cut_at, random_split
 from trustjax.errors import require
 from trustjax.serving.scorer import Scorer, ranker_of, rater_of
+from trustjax.serving.top import Lists, Shelf
+from trustjax.threads import in_chunks
 from trustjax.training.search import Trial
 
 VALIDATION_TOP = 20  # the length at which papers compare lists; it is also less noisy than 10
@@ -56,16 +58,20 @@ class Task(NamedTuple):
 def _rmse(scorer: Scorer, split: Split) -> float:
     rater, test = rater_of(scorer), split.test.rated
     assert rater is not None
-    return float(np.sqrt(np.mean((rater.predict(split.train, *test.rows_in(split.train)).rating - test.rating) ** 2)))
+    users, items = test.rows_in(split.train)
+    rows, positions = np.unique(users, return_inverse=True)
+    return float(
+        np.sqrt(np.mean((rater.predict(split.train.profiles(rows), positions, items).rating - test.rating) ** 2))
+    )
 
 
 def relevant_items(split: Split) -> tuple[sp.csr_array, np.ndarray]:
     """[test users, training items], true for what a list should hold; and each user's total, unknown items included.
 
-    A pair is relevant if it is liked on the training data's scale, or has no rating.
+    A pair is relevant if it is liked on the training data's scale, or is a goal without a rating.
     """
     train, test = split.train, split.test
-    liked = ~(test.rating < train.liked_from) if train.has_ratings else test.liked
+    liked = dataclasses.replace(test, declared_scale=train.scale).liked if train.has_ratings else test.liked
     relevant = pair_matrix(test.user[liked], test.rows_in(train)[1][liked], (len(test.users), len(train.items)))
     return relevant, np.bincount(test.user[liked], minlength=len(test.users))
 
@@ -102,10 +108,13 @@ def _ndcg(scorer: Scorer, split: Split) -> float:
     (users, relevant, totals), train = validation_users(split), split.train
     if not len(users):
         return 0.0
-    items = np.arange(len(train.items), dtype=np.int32)
-    lists = ranker_of(scorer).top(
-        train, users, min(VALIDATION_TOP, len(items)), items, rows_or_empty(train.seen, users)
-    )
+    ranker, shelf, lists = ranker_of(scorer), Shelf(len(train.items)), Lists.empty(len(users), VALIDATION_TOP)
+
+    def block(start: int, stop: int) -> None:
+        profiles = train.profiles(users[start:stop])
+        lists.put(slice(start, stop), ranker.top(profiles, shelf, VALIDATION_TOP, profiles.own.seen))
+
+    in_chunks(block, len(users), 512)
     return float(list_scores(lists.items, relevant, totals, VALIDATION_TOP)["ndcg"].mean())
 
 

@@ -47,7 +47,9 @@ class RatingsOrLists(FactorModel):
     def batch(self, data: Dataset, **graphs: Any) -> Batch:
         if self.task == "lists":
             by_age = pair_weights(data, self.hparams["half_life"])
-            weights = np.where(data.liked, 1, self.disliked_weight) * (1 if by_age is None else by_age)
+            weights = np.where(data.rating < data.liked_from, self.disliked_weight, 1) * (
+                1 if by_age is None else by_age
+            )
             graphs.setdefault("interactions", data.matrix(weights))
         return super().batch(data, **graphs)
 

@@ -15,6 +15,7 @@ from trustjax.devices import replicate
 from trustjax.losses import Factors
 from trustjax.recipes.tasks import VALIDATION_TOP, validation_users
 from trustjax.serving.biases import Biases
+from trustjax.serving.fold_in import rating_from
 from trustjax.sparse import Array
 
 # A check of lists ranks this many users' most popular items, so that it costs about as much as a few steps.
@@ -51,7 +52,7 @@ def _rmse(factors: Factors, held_out: _Ratings, rating_map: Array, scale: Array,
     covered = user_rated & item_rated
     if factors.user_bias is not None and factors.item_bias is not None:
         own, covered = factors.user_bias[user] + item_rated * (own + factors.item_bias[item]), known_user
-    predicted = rating_map[0] + rating_map[1] * (jax.nn.sigmoid(own) if logistic else own)
+    predicted = rating_from(own, rating_map[0], rating_map[1], logistic)
     return jnp.sqrt(jnp.mean((jnp.clip(jnp.where(covered, predicted, fallback), *scale) - rating) ** 2))
 
 

@@ -2,16 +2,17 @@
 
 The solvers know nothing of the loss that trained the tables. They learn, from a sample of the training users, how a
 profile maps to a fitted vector. A known user keeps their own vector, moved by as much as their new rows move that map.
+The vector of an item with few users is little more than those users' own, so it counts as zero here.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-import scipy.special
 
-from trustjax.data.arrays import take_known
+from trustjax.data.arrays import only_entries, take_known
 from trustjax.data.dataset import Dataset, Profiles
+from trustjax.serving.placement import Array
 
 _PENALTIES = 2.0 ** np.arange(-9, 12, 3)  # wide enough for targets in [0, 1] and for factors that barely train
 
@@ -19,6 +20,10 @@ _PENALTIES = 2.0 ** np.arange(-9, 12, 3)  # wide enough for targets in [0, 1] an
 def _sample(data: Dataset, size: int) -> Profiles:
     rows = np.random.default_rng(0).permutation(np.flatnonzero(data.active_users))[:size]
     return data.profiles(np.sort(rows).astype(np.int32))
+
+
+def _shared(own: Dataset, data: Dataset) -> sp.csr_array:
+    return only_entries(own.matrix(), data.connects[own.item])
 
 
 def _pooled(matrix: sp.csr_array, table: np.ndarray, power: float = 1.0) -> np.ndarray:
@@ -36,23 +41,28 @@ class VectorSolver:
     """For lists: a user's vector as a linear map of their items' and their neighbours' vectors."""
 
     def __init__(self, user: np.ndarray, item: np.ndarray, data: Dataset) -> None:
-        self._user, self._item, self._data = user, item, data
+        self._user, self._item, self._data = user, item * data.connects[:, None], data
         sample = _sample(data, 20_000)
         self._map = _least_squares(self._features(sample), user[sample.rows])
 
     def _features(self, profiles: Profiles) -> np.ndarray:
-        pairs = profiles.pairs
+        pairs = profiles.own
         rarity = (self._data.item_counts[pairs.item] + 1).astype(np.float32) ** -0.5
         items = [_pooled(pairs.matrix(weights), self._item, 0.5) for weights in (None, rarity)]
-        return np.hstack([*items, _pooled(profiles.trustees + profiles.trusters, self._user, 0.5)])
+        return np.hstack([*items, _pooled(profiles.links.trustees + profiles.links.trusters, self._user, 0.5)])
 
     def __call__(self, profiles: Profiles) -> np.ndarray:
         now, before = self._features(profiles), self._features(self._data.profiles(profiles.rows))
         return (take_known(self._user, profiles.rows) + (now - before) @ self._map) * now.any(axis=1, keepdims=True)
 
 
+def rating_from(dot: Array, intercept: Array, spread: Array, logistic: bool) -> Array:
+    """Every factor model's rating, from the dot product of its two vectors. The arrays are NumPy's or JAX's."""
+    return intercept + spread * ((1 + dot.__array_namespace__().tanh(dot / 2)) / 2 if logistic else dot)
+
+
 class RatingRule(NamedTuple):
-    """r̂_ui = user_bias_u + intercept_i + spread × f(user_u · item_i), with f logistic or the identity."""
+    """r̂_ui = `rating_from`(user_u · item_i, user_bias_u + intercept_i, spread, logistic)."""
 
     user: np.ndarray
     item: np.ndarray
@@ -66,7 +76,7 @@ class RatingSolver:
     """For ratings: ridge regression on a user's ratings, around what their neighbours and items suggest."""
 
     def __init__(self, rule: RatingRule, data: Dataset) -> None:
-        self._rule, self._data = rule, data
+        self._rule, self._data = rule._replace(item=rule.item * data.connects[:, None]), data
         self._mean = rule.user[data.active_users].mean(axis=0)
         self._centred = rule.user - self._mean
         # Sums over the users who have each item, and over those who trust each user.
@@ -110,14 +120,14 @@ class RatingSolver:
 
         hints = (
             np.broadcast_to(self._mean, own.shape),
-            *(_pooled(links, user) for links in (profiles.trustees, profiles.trusters)),
-            others(profiles.pairs.matrix(), known.pairs.matrix(), self._by_item, data.item_counts),
-            others(profiles.trustees, known.trustees, self._by_trustee, self._truster_counts),
+            *(_pooled(links, user) for links in (profiles.links.trustees, profiles.links.trusters)),
+            others(_shared(profiles.own, data), known.own.matrix(), self._by_item, data.item_counts),
+            others(profiles.links.trustees, known.links.trustees, self._by_trustee, self._truster_counts),
         )
         return np.stack(hints, axis=2, dtype=np.float32)
 
     def _solve(self, profiles: Profiles, factors: float, bias: float) -> np.ndarray:
-        rule, rated = self._rule, profiles.pairs.rated
+        rule, rated = self._rule, profiles.own.rated
         prior = np.column_stack([self._hints(profiles) @ self._mixture, np.zeros(len(profiles.rows))])
         inputs = np.column_stack([rule.item[rated.item], np.full(len(rated), rule.user_bias is not None)])
         targets = (rated.rating - rule.intercept[rated.item]) / rule.spread
@@ -127,10 +137,8 @@ class RatingSolver:
             # The models' own penalties grow with the root of the count, from about 5 times their slope.
             penalty = np.append(np.full(rule.item.shape[1], factors * (1 + len(y) ** 0.5 / 5)), bias)
             for _ in range(3 if rule.logistic else 1):  # Gauss-Newton, which is exact at once for the identity
-                value, slopes = x @ solved[row], x
-                if rule.logistic:
-                    value = scipy.special.expit(value)
-                    slopes = x * (value * (1 - value))[:, None]
+                value = rating_from(x @ solved[row], 0, 1, rule.logistic)
+                slopes = x * (value * (1 - value))[:, None] if rule.logistic else x
                 gradient = slopes.T @ (y - value) - penalty * (solved[row] - prior[row])
                 solved[row] += np.linalg.solve(slopes.T @ slopes + np.diag(penalty), gradient)
         return solved
@@ -138,7 +146,7 @@ class RatingSolver:
     def __call__(self, profiles: Profiles) -> tuple[np.ndarray, np.ndarray]:
         """Each profile's vector and bias."""
         before = self._data.profiles(profiles.rows)
-        had_ratings = before.pairs.rated.user_counts > 0
+        had_ratings = before.own.rated.user_counts > 0
         own = (self._fitted(profiles.rows) - self._solve(before, **self._penalties)) * had_ratings[:, None]
         solved = self._solve(profiles, **self._penalties) + own
         return solved[:, :-1].astype(np.float32), self._rule.spread * solved[:, -1]

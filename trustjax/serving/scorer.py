@@ -1,27 +1,17 @@
 """What fitted models can do. Each ability is a small protocol, which any model may offer.
 
-A scorer is a frozen dataclass of NumPy arrays. Its methods take the training data, and rows that may be `UNKNOWN`;
-raw ids stop at `Model`.
+A scorer is a frozen dataclass that holds its data and NumPy arrays. It is asked about profiles and rows; raw ids stop
+at `Model`.
 """
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.dataset import Dataset, Profiles
-from trustjax.serving.ranking import Lists
-
-T = TypeVar("T")
-
-
-class Prediction(NamedTuple):
-    """Ratings within the scale, and whether the model's own rule gave each or it fell back on biases."""
-
-    rating: np.ndarray
-    covered: np.ndarray
+from trustjax.serving.top import Lists, Shelf
 
 
 class Distribution(NamedTuple):
@@ -40,52 +30,61 @@ class Distribution(NamedTuple):
         return self.levels[(np.cumsum(self.probabilities[:, :-1], axis=1) < share).sum(axis=1)]
 
 
-@runtime_checkable
+class Prediction(NamedTuple):
+    """Ratings within the scale, whether the model's own rule gave each, and any distribution behind them."""
+
+    rating: np.ndarray
+    covered: np.ndarray
+    distribution: Distribution | None = None
+
+
 class Ranks(Protocol):
-    def top(self, data: Dataset, users: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array) -> Lists:
-        """The best `count` of the sorted `items` for each user, less those in that user's row of `excluded`."""
+    """Every scorer, or the `ranker` of `Both`.
+
+    It may set `users_at_once`, the profiles in a request, and `scores_each`, the dense work for each that a device
+    could take. One that reads users from its `data` alone sets `needs_merging`.
+    """
+
+    @property
+    def data(self) -> Dataset: ...
+
+    def top(self, profiles: Profiles, shelf: Shelf, count: int, excluded: sp.csr_array) -> Lists:
+        """At most `count` of the shelf's items for each profile, less those in its row of `excluded`."""
+
+    def updated(self, data: Dataset, changed: np.ndarray) -> Any:
+        """The scorer for data with more users, items or rows, in which the `changed` users have new activity."""
 
 
 @runtime_checkable
 class Rates(Protocol):
-    def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> Prediction:
-        """The rating of each pair."""
+    def predict(self, profiles: Profiles, users: np.ndarray, items: np.ndarray) -> Prediction:
+        """The rating of each pair of a position in `profiles` and an item, which may be `UNKNOWN`."""
 
-
-@runtime_checkable
-class Distributes(Protocol):
-    def distribution(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> Distribution:
-        """The probability of each rating level for each pair."""
+    def updated(self, data: Dataset, changed: np.ndarray) -> Any: ...
 
 
 @runtime_checkable
 class Explains(Protocol):
-    def reasons(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each pair, the trustees and the own items that add most to its list score, padded with `UNKNOWN`."""
+    def reasons(self, profiles: Profiles, shelf: Shelf, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For [profiles, count] items, the trustees and the own items that add most to each score, on a last axis."""
 
 
 @runtime_checkable
 class Compares(Protocol):
-    def similar(self, data: Dataset, items: np.ndarray, count: int) -> Lists:
-        """The `count` items most like each of `items`, itself left out."""
+    def similar(self, items: np.ndarray, shelf: Shelf, count: int) -> Lists:
+        """At most `count` of the shelf's items that are most like each of `items`, itself left out."""
+
+    def likeness(self, items: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """The score that `similar` gives to each of a row of distinct `others`, for each of `items`."""
 
 
 @runtime_checkable
 class Embeds(Protocol):
-    def embeddings(self, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-        """A vector for each user and for each item."""
+    def user_vectors(self, profiles: Profiles) -> np.ndarray:
+        """A vector for each profile."""
 
-
-@runtime_checkable
-class Extends(Protocol):
-    def extended(self, trained: Dataset, data: Dataset, changed: np.ndarray) -> Any:
-        """The scorer for `data`, which adds rows, and activity of the `changed` users, to `trained`."""
-
-
-@runtime_checkable
-class Adapts(Protocol):
-    def for_profiles(self, data: Dataset, profiles: Profiles) -> Any:
-        """A scorer whose users are positions in `profiles`. Making it takes no time that grows with `data`."""
+    def item_vectors(self) -> np.ndarray:
+        """A vector for each item."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,6 +93,9 @@ class Both:
 
     rater: Rates
     ranker: Ranks
+
+    def updated(self, data: Dataset, changed: np.ndarray) -> "Both":
+        return Both(self.rater.updated(data, changed), self.ranker.updated(data, changed))
 
 
 Scorer = Ranks | Both
@@ -104,17 +106,11 @@ def ranker_of(scorer: Scorer) -> Ranks:
     return scorer.ranker if isinstance(scorer, Both) else scorer
 
 
-def rater_of(scorer: Scorer) -> Rates | None:
+def rater_of(scorer: Any) -> Rates | None:
     """The part that predicts ratings, if there is one."""
-    return scorer.rater if isinstance(scorer, Both) else scorer if isinstance(scorer, Rates) else None
-
-
-def derived(owner: object, source: object, name: str, build: Callable[[], T]) -> T:
-    """Something built on first use, such as an index. `owner` keeps it in memory while `source` is the same."""
-    kept = vars(owner).get(key := f"_derived {name}")
-    if kept is None or kept[0] is not source:
-        kept = vars(owner)[key] = source, build()
-    return kept[1]
+    if isinstance(scorer, Both):
+        return scorer.rater
+    return scorer if hasattr(scorer, "predict") else None
 
 
 def within_scale(data: Dataset, ratings: np.ndarray) -> np.ndarray:

@@ -161,7 +161,7 @@ def presets(lab: Lab) -> list[Row]:
     split = lab.splits()[0]
 
     def scores(config: Config, prefix: str = "") -> Row:
-        scorer = fit(config, split.train, seed=lab.plan.seed).scorer
+        scorer = fit(config, split.train, seed=lab.plan.seed).fitted.scorer
         sides = {"training": Split(split.train, split.train), "test": split}
         return {f"{prefix}{name}_rmse": RATINGS.score(scorer, side) for name, side in sides.items()}
 

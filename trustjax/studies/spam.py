@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from trustjax.data.dataset import Dataset
-from trustjax.data.events import Events, Links
+from trustjax.data.events import GOAL, RATING, Events, Links
 from trustjax.data.ids import Ids, as_ids
 from trustjax.data.merging import merged
 from trustjax.errors import require
@@ -61,12 +61,12 @@ def attacked(data: Dataset, attack: Attack, seed: int = 0) -> Dataset:
     fakes, targets = real + np.arange(attack.accounts), targets_of(data, attack)
     items = np.concatenate([np.setdiff1d(_by_popularity(data)[:_FILLERS], targets), targets])
     pairs = np.repeat(fakes, len(items)), np.tile(items, len(fakes))
-    events = Events.of(*pairs, count=1)
+    events = Events.of(*pairs, GOAL)
     if data.has_ratings:
         levels = np.unique(data.rated.rating)
         ratings = levels[np.abs(levels - _item_means(data)[items, None]).argmin(axis=1)]
         ratings[-len(targets) :] = levels[0 if attack.sink else -1]
-        events = Events.of(*pairs, np.tile(ratings, len(fakes)))
+        events = Events.of(*pairs, RATING, np.tile(ratings, len(fakes)))
     known = np.argsort(-data.graph.sum(axis=0), kind="stable")[:_FILLERS]
     tricked = rng.permutation(np.flatnonzero(np.diff(data.graph.indptr)))[: attack.tricked]
     links = Links.of(
@@ -81,11 +81,14 @@ def effect(clean: Model, model: Model, targets: np.ndarray) -> Effect:
     """What an attack did to a sample of the real users."""
     data = clean.data
     users = data.users.names.take(np.random.default_rng(0).permutation(np.flatnonzero(data.user_counts))[:_PROBES])
-    pairs = users.take(np.repeat(np.arange(len(users)), len(targets))), np.tile(targets, len(users))
+    pairs = (
+        users.take(np.repeat(np.arange(len(users)), len(targets))),
+        data.items.names.take(np.tile(targets, len(users))),
+    )
 
     def measured(each: Model) -> np.ndarray:
-        rating = np.nan if each.rater is None else each.fitted.rate(*pairs).rating.mean()
-        return np.array([rating, np.isin(each.fitted.lists(users, 10).items, targets).any(axis=1).mean()])
+        rating = np.nan if each.fitted.rater is None else each.predict(*pairs).mean()
+        return np.array([rating, np.isin(each.lists(users, 10).items, targets).any(axis=1).mean()])
 
     return Effect(*map(float, measured(model) - measured(clean)))
 

@@ -37,6 +37,7 @@ class Run:
     seconds: dict[str, float] = dataclasses.field(default_factory=dict)
     scores: dict[str, float] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)
+    _results: dict[str, tuple[object, Any]] = dataclasses.field(default_factory=dict)
 
     @contextlib.contextmanager
     def phase(self, name: str) -> Iterator[None]:
@@ -54,6 +55,12 @@ class Run:
 
         shown = self.progress and sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
         return tqdm(total=total, unit=unit, leave=False, disable=not shown)
+
+    def shared(self, name: str, source: object, compute: Callable[[], Any]) -> Any:
+        """Work that trials have in common. It is done again only when `source` is another object."""
+        if name not in self._results or self._results[name][0] is not source:
+            self._results[name] = source, compute()
+        return self._results[name][1]
 
     def remember(self, compute: Callable[[], Sequence[np.ndarray]]) -> Sequence[np.ndarray]:
         """The arrays that `compute` returns, from a checkpoint if an earlier attempt got this far."""

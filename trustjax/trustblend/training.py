@@ -14,7 +14,7 @@ from trustjax.compiling import jit
 from trustjax.training.descent import Descent, cycle, linear_decay
 from trustjax.training.loop import train
 from trustjax.training.run import Run
-from trustjax.trustblend.networks import Features, Layer, Network, forward
+from trustjax.trustblend.network import Features, Layer, Network, forward
 
 T = TypeVar("T")
 # `loss(logits, targets, constants) -> scalar`, for a minibatch. Equal functions share compiled code.

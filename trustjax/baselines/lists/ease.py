@@ -6,13 +6,11 @@ from typing import Annotated, ClassVar
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import rows_or_empty
 from trustjax.data.dataset import Dataset, Profiles
 from trustjax.errors import require
 from trustjax.recipes.config import Config
 from trustjax.recipes.hyperparameters import setting, tuned
-from trustjax.serving.ranking import Lists, top_of_blocks
-from trustjax.serving.scorer import derived
+from trustjax.serving.top import Lists, Shelf, best_of_blocks
 from trustjax.training.run import Run
 
 
@@ -20,36 +18,25 @@ from trustjax.training.run import Run
 class ItemWeights:
     """score = X B over the `kept` items, and 0 for the others. A user who has none of them gets the most popular."""
 
+    data: Dataset
     kept: Annotated[np.ndarray, "kept -> items"]
     weights: Annotated[np.ndarray, "kept kept"]
 
-    def top(self, data: Dataset, users: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array) -> Lists:
-        return derived(self, data, "rows", lambda: _ForRows(self, data.matrix())).top(
-            data, users, count, items, excluded
-        )
+    def top(self, profiles: Profiles, shelf: Shelf, count: int, excluded: sp.csr_array) -> Lists:
+        data, items = self.data, shelf.items
+        counts = data.connects[self.kept] | (not profiles.fresh)  # a rare item's weights would give its users away
+        own = (profiles.own.matrix()[:, self.kept] * counts).tocsr()
 
-    def for_profiles(self, data: Dataset, profiles: Profiles) -> "_ForRows":
-        return _ForRows(self, profiles.pairs.matrix())
-
-    def extended(self, trained: Dataset, data: Dataset, changed: np.ndarray) -> "ItemWeights":
-        return ItemWeights(self.kept, self.weights)
-
-
-@dataclasses.dataclass(frozen=True)
-class _ForRows:
-    model: ItemWeights
-    rows: sp.csr_array
-
-    def top(self, data: Dataset, users: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array) -> Lists:
-        own = rows_or_empty(self.rows, users)[:, self.model.kept]
-
-        def scores(block: slice) -> np.ndarray:
-            table = np.zeros((own[block].shape[0], len(data.items)), np.float32)
-            table[:, self.model.kept] = own[block] @ self.model.weights
+        def scores(some: slice) -> np.ndarray:
+            table = np.zeros((own[some].shape[0], len(data.items)), np.float32)
+            table[:, self.kept] = own[some] @ self.weights * counts
             table[~table.any(axis=1)] = data.item_counts / len(data.users)
-            return table if len(items) == len(data.items) else table.take(items, axis=1)
+            return table if shelf.is_whole else table.take(items, axis=1)
 
-        return top_of_blocks(scores, count, items, excluded)
+        return best_of_blocks(scores, items, count, excluded)
+
+    def updated(self, data: Dataset, changed: np.ndarray) -> "ItemWeights":
+        return dataclasses.replace(self, data=data)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -73,4 +60,4 @@ class EASE(Config):
             require(np.isfinite(inverse).all(), "ease's matrix is too near singular to invert; raise penalty")
             weights = np.divide(inverse, -inverse.diagonal(), order="C")
             np.fill_diagonal(weights, 0)
-        return ItemWeights(kept, weights)
+        return ItemWeights(data, kept, weights)

@@ -54,4 +54,4 @@ class IALS(Config):
             pairs = SparseMatrix.from_scipy(confidences, room=len(data.whole or data))
             start = 0.01 * np.random.default_rng(run.seed).standard_normal((len(data.items), self.rank), np.float32)
             tables = alternate(pairs, start * (data.item_counts > 0)[:, None], penalty, self.sweeps, run.mesh)
-            return Vectors(*map(np.asarray, tables))
+            return Vectors(data, *map(np.asarray, tables))

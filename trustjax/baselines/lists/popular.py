@@ -9,30 +9,33 @@ import scipy.sparse as sp
 from trustjax.data.ageing import decay
 from trustjax.data.arrays import grown
 from trustjax.data.dataset import Dataset, Profiles
+from trustjax.prepared import once
 from trustjax.recipes.biases import WithBiases
 from trustjax.recipes.config import Config
 from trustjax.recipes.hyperparameters import half_life_setting
-from trustjax.serving.ranking import Lists, same_order_for_all
 from trustjax.serving.scorer import Both, Scorer
+from trustjax.serving.top import Lists, Shelf, descending, same_for_all
 from trustjax.training.run import Run
 
 
 @dataclasses.dataclass(frozen=True)
-class Chart:
+class ItemScores:
     """One score for each item."""
 
+    data: Dataset
     scores: Annotated[np.ndarray, "items"]
 
-    def top(self, data: Dataset, users: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array) -> Lists:
-        return same_order_for_all(self.scores, count, items, excluded)
+    @once
+    def _order(self) -> np.ndarray:
+        return descending(self.scores)
 
-    def for_profiles(self, data: Dataset, profiles: Profiles) -> "Chart":
-        return self
+    def top(self, profiles: Profiles, shelf: Shelf, count: int, excluded: sp.csr_array) -> Lists:
+        return same_for_all(self.scores, self._order, shelf, count, excluded)
 
-    def extended(self, trained: Dataset, data: Dataset, changed: np.ndarray) -> "Chart":
+    def updated(self, data: Dataset, changed: np.ndarray) -> "ItemScores":
         """Each new pair counts 1."""
-        added = data.item_counts - grown(trained.item_counts, len(data.items))
-        return Chart(np.maximum(grown(self.scores, len(data.items)) + added, 0))
+        added = data.item_counts - grown(self.data.item_counts, len(data.items))
+        return ItemScores(data, np.maximum(grown(self.scores, len(data.items)) + added, 0))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -43,8 +46,8 @@ class Popular(WithBiases):
     tasks: ClassVar[tuple[str, ...]] = ("ratings", "lists")
 
     def learn(self, data: Dataset, run: Run) -> Scorer:
-        chart = Chart(data.item_counts.astype(np.float64))
-        return chart if self.task == "lists" else Both(self.biases(data), chart)
+        counts = ItemScores(data, data.item_counts.astype(np.float64))
+        return counts if self.task == "lists" else Both(self.biases(data), counts)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -58,4 +61,4 @@ class Trending(Config):
 
     def learn(self, data: Dataset, run: Run) -> Scorer:
         weights = decay(data, data.time, self.hparams["half_life"]) if data.timed else 1.0
-        return Chart(np.bincount(data.item, weights * data.liked, len(data.items)))
+        return ItemScores(data, np.bincount(data.item, weights * ~(data.rating < data.liked_from), len(data.items)))

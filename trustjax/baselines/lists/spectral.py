@@ -67,7 +67,7 @@ class Spectral(Config):
         aged = with_aged_links(data, hparams["half_life"])
         matrix = spectral_matrix(
             data.matrix(weights / weights.mean()),  # a mean of 1 lets `damping` keep its meaning
-            aged.graph.maximum(aged.trusters),
+            aged.graphs.ties,
             **{name: hparams[name] for name in ("smoothing", "damping", "link_weight")},
             room=(len(whole), 2 * whole.graph.nnz),
         )
@@ -77,7 +77,7 @@ class Spectral(Config):
         values = svd.values / svd.values[0]
         # Users and items each take the root of the gain, so that similar items are judged by it too.
         roots = np.sqrt(values ** (self.hparams["power"] - 1) * (values - self.hparams["shrinkage"] * values[-1]))
-        return Vectors(svd.left * roots * data.active_users[:, None], svd.right[: len(data.items)] * roots)
+        return Vectors(data, svd.left * roots * data.active_users[:, None], svd.right[: len(data.items)] * roots)
 
 
 def relative_counts(data: Dataset) -> np.ndarray:

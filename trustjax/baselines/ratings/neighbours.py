@@ -7,15 +7,16 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.baselines.ratings.partial import predict_or_fall_back, top_or_fall_back
-from trustjax.data.arrays import resized, rows_or_empty
-from trustjax.data.dataset import Dataset
-from trustjax.graph.rows import overlaps, rows_of
+from trustjax.data.arrays import Rows, resized, rows_of, rows_or_empty
+from trustjax.data.dataset import Dataset, Profiles
+from trustjax.graph.rows import overlaps
 from trustjax.graph.similarity import centred, nearest_rows
+from trustjax.prepared import once
 from trustjax.recipes.biases import WithBiases
 from trustjax.recipes.hyperparameters import tuned
 from trustjax.serving.biases import Biases
-from trustjax.serving.ranking import Lists
-from trustjax.serving.scorer import Prediction, Scorer, derived
+from trustjax.serving.scorer import Prediction, Scorer
+from trustjax.serving.top import Lists, Shelf
 from trustjax.training.run import Run
 
 
@@ -27,42 +28,48 @@ def _oriented(data: Dataset, by_item: bool) -> sp.csr_array:
 class _Nearest:
     """A user's (or item's) mean, plus the similarity-weighted deviations of its nearest neighbours."""
 
+    needs_merging = True
     by_item: ClassVar[bool]
     similarity: sp.csr_array
     fallback: Biases
 
-    def _centred(self, data: Dataset) -> tuple[np.ndarray, sp.csr_array]:
-        def build() -> tuple[np.ndarray, sp.csr_array]:
-            ratings = _oriented(data, self.by_item)
-            return ratings.sum(axis=1) / np.maximum(np.diff(ratings.indptr), 1), centred(ratings)
+    @property
+    def data(self) -> Dataset:
+        return self.fallback.data
 
-        return derived(self, data, "centred", build)
+    @once
+    def _centred(self) -> tuple[np.ndarray, sp.csr_array]:
+        ratings = _oriented(self.data, self.by_item)
+        return ratings.sum(axis=1) / np.maximum(np.diff(ratings.indptr), 1), centred(ratings)
 
-    def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> Prediction:
-        means, deviations = self._centred(data)
-        operands = derived(self, data, "rows", lambda: (rows_of(self.similarity), rows_of(deviations.T)))
+    @once
+    def _rows(self) -> tuple[Rows, Rows]:
+        return rows_of(self.similarity), rows_of(self._centred[1].T)
+
+    @once
+    def _operands(self) -> tuple[sp.csr_array, sp.csr_array]:
+        """One complex product sums both the weighted deviations and the weights."""
+        similar, both = self.similarity.astype(np.complex64), self._centred[1].astype(np.complex64)
+        both.data += 1j
+        return (both.T.tocsr(), similar.T.tocsr()) if self.by_item else (similar, both)
+
+    def predict(self, profiles: Profiles, users: np.ndarray, items: np.ndarray) -> Prediction:
+        users = profiles.rows[users]
         rows, columns = (items, users) if self.by_item else (users, items)
-        _, weight, total, *_ = overlaps(*operands, rows, columns).T
-        own = means[rows] + total / np.where(weight > 0, weight, np.nan)
-        return predict_or_fall_back(own, self.fallback, data, users, items)
+        _, weight, total, *_ = overlaps(*self._rows, rows, columns).T
+        own = self._centred[0][rows] + total / np.where(weight > 0, weight, np.nan)
+        return predict_or_fall_back(own, self.fallback, users, items)
 
-    def top(self, data: Dataset, users: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array) -> Lists:
-        means, deviations = self._centred(data)
-
-        def operands() -> tuple[sp.csr_array, sp.csr_array]:
-            # One complex product sums both the weighted deviations and the weights.
-            similar, both = self.similarity.astype(np.complex64), deviations.astype(np.complex64)
-            both.data += 1j
-            return (both.T.tocsr(), similar.T.tocsr()) if self.by_item else (similar, both)
+    def top(self, profiles: Profiles, shelf: Shelf, count: int, excluded: sp.csr_array) -> Lists:
+        (left, right), means, items = self._operands, self._centred[0], shelf.items
 
         def overwrite(users: np.ndarray, table: np.ndarray) -> None:
-            left, right = derived(self, data, "operands", operands)
             sums = rows_or_empty(left, users) @ right
-            sums = (sums if len(items) == sums.shape[1] else sums[:, items]).tocoo()
+            sums = (sums if shelf.is_whole else sums[:, items]).tocoo()
             centres = means[items[sums.col] if self.by_item else users[sums.row]]
             table[sums.row, sums.col] = centres + sums.data.real / sums.data.imag
 
-        return top_or_fall_back(overwrite, self.fallback, data, users, count, items, excluded)
+        return top_or_fall_back(overwrite, self.fallback, profiles.rows, items, count, excluded)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,10 +82,13 @@ class NearestUsers(_Nearest):
     shrinkage: float
     fallback: Biases
 
-    def extended(self, trained: Dataset, data: Dataset, changed: np.ndarray) -> "NearestUsers":
-        """The neighbours are found again, since a newcomer has none."""
-        similarity = nearest_rows(_oriented(data, self.by_item), self.neighbours, self.shrinkage)
-        return dataclasses.replace(self, similarity=similarity, fallback=self.fallback.extended(trained, data, changed))
+    def updated(self, data: Dataset, changed: np.ndarray) -> "NearestUsers":
+        """The changed users' neighbours are found again, by the items that connect people."""
+        shared = _oriented(data.select(data.connects[data.item]), self.by_item)
+        is_changed = np.isin(np.arange(len(data.users)), changed)[:, None]
+        similarity = resized(self.similarity, len(data.users), len(data.users)) * ~is_changed
+        similarity = (similarity + nearest_rows(shared, self.neighbours, self.shrinkage) * is_changed).tocsr()
+        return dataclasses.replace(self, similarity=similarity, fallback=self.fallback.updated(data, changed))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,10 +99,10 @@ class NearestItems(_Nearest):
     similarity: Annotated[sp.csr_array, "items items"]
     fallback: Biases
 
-    def extended(self, trained: Dataset, data: Dataset, changed: np.ndarray) -> "NearestItems":
+    def updated(self, data: Dataset, changed: np.ndarray) -> "NearestItems":
         """A new item has no neighbours until the next training."""
         similarity = resized(self.similarity, len(data.items), len(data.items))
-        return NearestItems(similarity, self.fallback.extended(trained, data, changed))
+        return NearestItems(similarity, self.fallback.updated(data, changed))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

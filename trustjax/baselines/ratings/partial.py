@@ -6,37 +6,33 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.arrays import take_known
-from trustjax.data.dataset import Dataset
 from trustjax.serving.biases import Biases
-from trustjax.serving.ranking import Lists, top_of_blocks
 from trustjax.serving.scorer import Prediction, within_scale
+from trustjax.serving.top import Lists, best_of_blocks
 
 
-def predict_or_fall_back(
-    own: np.ndarray, fallback: Biases, data: Dataset, users: np.ndarray, items: np.ndarray
-) -> Prediction:
+def predict_or_fall_back(own: np.ndarray, fallback: Biases, users: np.ndarray, items: np.ndarray) -> Prediction:
     """The rule's `own` values, with the biases' in place of NaN."""
     covered = ~np.isnan(own)
-    return Prediction(within_scale(data, np.where(covered, own, fallback.unclipped(users, items))), covered)
+    return Prediction(within_scale(fallback.data, np.where(covered, own, fallback.unclipped(users, items))), covered)
 
 
 def top_or_fall_back(
     overwrite: Callable[[np.ndarray, np.ndarray], None],
     fallback: Biases,
-    data: Dataset,
     users: np.ndarray,
-    count: int,
     items: np.ndarray,
+    count: int,
     excluded: sp.csr_array,
 ) -> Lists:
     """Lists from tables of the biases' values, into which `overwrite(some users, table)` writes the rule's."""
     of_users = (fallback.mean + take_known(fallback.user, users)).astype(np.float32)
     of_items = fallback.item[items].astype(np.float32)
 
-    def scores(block: slice) -> np.ndarray:
-        table = of_users[block, None] + of_items
-        overwrite(users[block], table)
+    def scores(some: slice) -> np.ndarray:
+        table = of_users[some, None] + of_items
+        overwrite(users[some], table)
         return table
 
-    lists = top_of_blocks(scores, count, items, excluded)
-    return lists._replace(scores=within_scale(data, lists.scores))
+    lists = best_of_blocks(scores, items, count, excluded)
+    return lists._replace(scores=within_scale(fallback.data, lists.scores))

@@ -7,16 +7,16 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.baselines.ratings.partial import predict_or_fall_back, top_or_fall_back
-from trustjax.data.arrays import resized, take_known
-from trustjax.data.dataset import Dataset
+from trustjax.data.arrays import resized, rows_of, take_known
+from trustjax.data.dataset import Dataset, Profiles
 from trustjax.graph.random_walks import Walker, expected_ratings, item_similarity, make_walker
-from trustjax.graph.rows import rows_of
-from trustjax.graph.trust_walks import Network, Rule, trusted_means, trusted_table
+from trustjax.graph.trust_walks import RatedGraph, Rule, trusted_means, trusted_table
+from trustjax.prepared import once
 from trustjax.recipes.biases import WithBiases
 from trustjax.recipes.hyperparameters import setting
 from trustjax.serving.biases import Biases
-from trustjax.serving.ranking import Lists
-from trustjax.serving.scorer import Prediction, Scorer, derived
+from trustjax.serving.scorer import Prediction, Scorer
+from trustjax.serving.top import Lists, Shelf
 from trustjax.training.run import Run
 
 
@@ -29,30 +29,39 @@ class Walks:
     threshold: float
     fallback: Biases
 
-    def _centres(self, data: Dataset, users: np.ndarray) -> np.ndarray:
+    needs_merging = True
+
+    @property
+    def data(self) -> Dataset:
+        return self.fallback.data
+
+    def _centres(self, users: np.ndarray) -> np.ndarray:
         """MoleTrust averages deviations from each user's mean, and TidalTrust raw ratings."""
-        return np.zeros(len(users)) if self.tidal else take_known(data.user_means, users)
+        return np.zeros(len(users)) if self.tidal else take_known(self.data.user_means, users)
 
-    def _job(self, data: Dataset) -> tuple[Network, Rule]:
-        def network() -> Network:
-            values = data.rated.matrix(data.rated.rating - self._centres(data, data.rated.user))
-            return Network(rows_of(data.graph), rows_of(data.graph.T), rows_of(values.T))
+    @once
+    def _job(self) -> tuple[RatedGraph, Rule]:
+        data = self.data
+        values = data.rated.matrix(data.rated.rating - self._centres(data.rated.user))
+        graph = RatedGraph(rows_of(data.graph), rows_of(data.trusters), rows_of(values.T))
+        return graph, Rule(self.tidal, self.horizon, self.threshold)
 
-        return derived(self, data, "network", network), Rule(self.tidal, self.horizon, self.threshold)
+    def predict(self, profiles: Profiles, users: np.ndarray, items: np.ndarray) -> Prediction:
+        users = profiles.rows[users]
+        own = trusted_means(*self._job, users, items) + self._centres(users)
+        return predict_or_fall_back(own, self.fallback, users, items)
 
-    def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> Prediction:
-        own = trusted_means(*self._job(data), users, items) + self._centres(data, users)
-        return predict_or_fall_back(own, self.fallback, data, users, items)
+    def top(self, profiles: Profiles, shelf: Shelf, count: int, excluded: sp.csr_array) -> Lists:
+        items = shelf.items
 
-    def top(self, data: Dataset, users: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array) -> Lists:
         def overwrite(users: np.ndarray, table: np.ndarray) -> None:
-            own = trusted_table(*self._job(data), users, items) + self._centres(data, users)[:, None]
+            own = trusted_table(*self._job, users, items) + self._centres(users)[:, None]
             np.copyto(table, own, where=~np.isnan(own))
 
-        return top_or_fall_back(overwrite, self.fallback, data, users, count, items, excluded)
+        return top_or_fall_back(overwrite, self.fallback, profiles.rows, items, count, excluded)
 
-    def extended(self, trained: Dataset, data: Dataset, changed: np.ndarray) -> "Walks":
-        return dataclasses.replace(self, fallback=self.fallback.extended(trained, data, changed))
+    def updated(self, data: Dataset, changed: np.ndarray) -> "Walks":
+        return dataclasses.replace(self, fallback=self.fallback.updated(data, changed))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,27 +77,34 @@ class RandomWalks:
         if not (1 <= self.horizon <= 20 and 1 <= self.walks <= 100_000):
             raise ValueError("the walks are too long or too many")
 
-    def _expected(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        def walker() -> Walker:
-            return make_walker(data.graph, data.rated.matrix(data.rated.rating), self.similarity)
+    needs_merging = True
 
-        return expected_ratings(derived(self, data, "walker", walker), users, items, self.horizon, self.walks)
+    @property
+    def data(self) -> Dataset:
+        return self.fallback.data
 
-    def predict(self, data: Dataset, users: np.ndarray, items: np.ndarray) -> Prediction:
-        return predict_or_fall_back(self._expected(data, users, items), self.fallback, data, users, items)
+    @once
+    def _walker(self) -> Walker:
+        return make_walker(self.data.graph, self.data.rated.matrix(self.data.rated.rating), self.similarity)
 
-    def top(self, data: Dataset, users: np.ndarray, count: int, items: np.ndarray, excluded: sp.csr_array) -> Lists:
+    def predict(self, profiles: Profiles, users: np.ndarray, items: np.ndarray) -> Prediction:
+        own = expected_ratings(self._walker, profiles.rows[users], items, self.horizon, self.walks)
+        return predict_or_fall_back(own, self.fallback, profiles.rows[users], items)
+
+    def top(self, profiles: Profiles, shelf: Shelf, count: int, excluded: sp.csr_array) -> Lists:
+        items = shelf.items
+
         def overwrite(users: np.ndarray, table: np.ndarray) -> None:
-            own = self._expected(data, np.tile(users, len(items)), np.repeat(items, len(users)))
-            own = own.reshape(len(items), len(users)).T
+            pairs = np.tile(users, len(items)), np.repeat(items, len(users))
+            own = expected_ratings(self._walker, *pairs, self.horizon, self.walks).reshape(len(items), len(users)).T
             np.copyto(table, own, where=~np.isnan(own))
 
-        return top_or_fall_back(overwrite, self.fallback, data, users, count, items, excluded)
+        return top_or_fall_back(overwrite, self.fallback, profiles.rows, items, count, excluded)
 
-    def extended(self, trained: Dataset, data: Dataset, changed: np.ndarray) -> "RandomWalks":
+    def updated(self, data: Dataset, changed: np.ndarray) -> "RandomWalks":
         """A new item has no similar items until the next training."""
         similarity = resized(self.similarity, len(data.items), len(data.items))
-        return dataclasses.replace(self, similarity=similarity, fallback=self.fallback.extended(trained, data, changed))
+        return dataclasses.replace(self, similarity=similarity, fallback=self.fallback.updated(data, changed))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,1 @@
-"""trustblend's lists, in three stages: candidates, named features, and a listwise network."""
-
-from trustjax.trustblend.ranker.scorer import Ranker
-
-__all__ = ["Ranker"]
+"""trustblend's lists: signals propose candidates and describe them, and a network orders them."""

@@ -1,26 +1,25 @@
 """Lists to learn from: candidates found without some pairs, and marked by the likes among those pairs."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import jax
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import holds
+from trustjax.data.arrays import floats, holds, pair_matrix, rows_or_empty
 from trustjax.data.dataset import Dataset
-from trustjax.data.splits import Split, cut_at, each_fold
-from trustjax.graph.rows import in_chunks
-from trustjax.trustblend.ranker.candidates import find_candidates
-from trustjax.trustblend.ranker.features import describe
-from trustjax.trustblend.ranker.index import Index
-from trustjax.trustblend.ranker.lists import USERS_AT_ONCE
-from trustjax.trustblend.ranker.queries import make_queries
+from trustjax.data.splits import Split, cut_at, held_out
+from trustjax.serving.top import Shelf
+from trustjax.threads import in_chunks
+from trustjax.trustblend.ranker.query import Query
+from trustjax.trustblend.ranker.ranker import Ranker
 from trustjax.trustblend.training import Examples
 
 _FOLDS = 7  # a hold-out of a seventh leaves the data much as it will be when serving
 _CUTS = (0.87, 0.77, 0.67, 0.57, 0.47)  # shares of the events
 _AHEAD = 0.2  # the share of the events after a cut that are its targets
+_NEW_ITEMS, _NEW_USERS = 0.08, 0.03  # the shares that a fold hides whole, if they have attributes
 
 
 class Targets(NamedTuple):
@@ -30,44 +29,91 @@ class Targets(NamedTuple):
     total: np.ndarray
 
 
-def hold_outs(data: Dataset, seed: int) -> Iterator[Split]:
-    """With times, the data as it stood at earlier cut-offs, newest first, and what came next. Else random folds."""
-    if not data.timed:
-        return each_fold(data, _FOLDS, seed)
-    windows = {data.moment(share): data.moment(share + _AHEAD) if share + _AHEAD < 1 else np.inf for share in _CUTS}
-    # Where many events share a moment, a window still takes in that moment.
-    return (cut_at(data, start, max(stop, np.nextafter(start, np.inf))) for start, stop in windows.items())
+class HoldOut(NamedTuple):
+    """Part of the data, [users, items] what its users liked in the rest, and any items that it hides whole."""
+
+    train: Dataset
+    relevant: sp.csr_array
+    hidden: np.ndarray | None = None
+
+
+def hold_outs(data: Dataset, seed: int) -> Iterator[HoldOut]:
+    """With times, the data as it stood at earlier cut-offs, newest first, and what came next. Else random folds.
+
+    An item that connects nobody is never a target, so who has it does not bear on what is learned.
+    """
+    for split, hidden in _by_time(data) if data.timed else _at_random(data, seed):
+        train = dataclasses.replace(split.train, declared_scale=data.fixed_scale, whole=data)
+        test = dataclasses.replace(split.test, declared_scale=data.fixed_scale)
+        wanted = test.liked & data.connects[test.item]
+        yield HoldOut(train, pair_matrix(test.user[wanted], test.item[wanted], data.shape), hidden)
+
+
+def _by_time(data: Dataset) -> Iterator[tuple[Split, None]]:
+    earlier = np.inf
+    for share in _CUTS:
+        if (start := data.moment(share)) < earlier:
+            stop, earlier = data.moment(share + _AHEAD) if share + _AHEAD < 1 else np.inf, start
+            # Where many events share a moment, a window still takes in that moment.
+            yield cut_at(data, start, max(stop, np.nextafter(start, np.inf))), None
+
+
+def _at_random(data: Dataset, seed: int) -> Iterator[tuple[Split, np.ndarray | None]]:
+    rng, shared = np.random.default_rng(seed), data.connects[data.item]
+    folds = np.full(len(data), -1, np.int8)
+    folds[shared] = rng.permutation(np.count_nonzero(shared)) % _FOLDS
+    for fold in range(_FOLDS):
+        items = data.connects & (rng.random(len(data.items)) < _NEW_ITEMS) if data.item_attributes else None
+        users = rng.random(len(data.users)) < (_NEW_USERS if data.user_attributes else 0)
+        hidden = np.zeros(len(data.items), bool) if items is None else items
+        train, test, _ = held_out(data, (folds == fold) | (shared & users[data.user]) | hidden[data.item])
+        events = train.events
+        yield (
+            Split(train.with_events(~hidden[events.item] & ~(users[events.user] & data.connects[events.item])), test),
+            items,
+        )
 
 
 def marked_lists(
-    index: Index, users: np.ndarray, relevant: sp.csr_array, totals: np.ndarray, width: int | None, seed: int
+    ranker: Ranker, users: np.ndarray, relevant: sp.csr_array, shelf: Shelf, width: int | None = None, seed: int = 0
 ) -> list[Examples]:
     """The lists of those `users` who liked a candidate, in parts. The others teach nothing about order.
 
     With `width`, a list keeps the liked candidates and a sample of the rest, whose logits are raised to stand for
     them all.
     """
-    order = np.argsort(index.data.user_counts[users], kind="stable")
+    index = ranker.index
+    order = np.argsort(np.diff(index.data.items_of.starts)[users], kind="stable")
 
     def block(start: int, stop: int) -> Examples | None:
-        some = order[start:stop]
-        queries = make_queries(index, index.data.profiles(users[some]))
-        items = find_candidates(index, queries)
-        liked = holds(relevant[some], items)
+        profiles, wanted = index.data.profiles(users[order[start:stop]]), rows_or_empty(relevant, order[start:stop])
+        profiles = profiles._replace(own=profiles.own.with_events(index.whole.connects[profiles.own.events.item]))
+        query = Query(index, profiles, shelf)
+        items = ranker.propose(query, ranker.read(query))
+        liked = holds(wanted, items)
         if not len(rows := np.flatnonzero(liked.any(axis=1))):
             return None
-        queries, items, liked = jax.tree.map(lambda array: array[rows], (queries, items, liked))
-        raised = np.float32(0)
-        if width and width < items.shape[1]:
-            draws = np.random.default_rng([seed, start]).random(items.shape)
-            # Liked candidates go first, but fill at most half of the places.
-            surplus = liked & (np.argsort(np.argsort(draws - liked)) >= width // 2)
-            kept = np.argsort(draws - liked + 2 * surplus)[:, :width]
-            others = (~liked).sum(axis=1, keepdims=True)
-            items, liked = np.take_along_axis(items, kept, axis=1), np.take_along_axis(liked, kept, axis=1)
-            share = np.maximum(others, 1) / np.maximum((~liked).sum(axis=1, keepdims=True), 1)
-            raised = np.log(share, dtype=np.float32) * ~liked
-        features, logits = describe(index, queries, items)
-        return Examples(features, (logits + raised)[..., None], Targets(liked, totals[some[rows]].astype(np.float32)))
+        items, liked, raised = _sampled(items[rows], liked[rows], width, np.random.default_rng([seed, start]))
+        query = Query(index, profiles.take(rows), shelf)
+        features, logits = ranker.describe(query, ranker.read(query), items)
+        return Examples(features, (logits + raised)[..., None], Targets(liked, floats(np.diff(wanted.indptr)[rows])))
 
-    return [part for part in in_chunks(block, len(users), USERS_AT_ONCE) if part] if len(users) else []
+    return [part for part in in_chunks(block, len(users), 2 * ranker.users_at_once) if part] if len(users) else []
+
+
+def _sampled(
+    items: np.ndarray, liked: np.ndarray, width: int | None, rng: np.random.Generator
+) -> tuple[np.ndarray, ...]:
+    if width is None or width == items.shape[1]:
+        return items, liked, np.zeros(items.shape, np.float32)
+    if width > items.shape[1]:
+        padding = (0, 0), (0, width - items.shape[1])
+        return _sampled(np.pad(items, padding, constant_values=-1), np.pad(liked, padding), None, rng)
+    draws = rng.random(items.shape)
+    # Liked candidates go first, but fill at most half of the places.
+    surplus = liked & (np.argsort(np.argsort(draws - liked)) >= width // 2)
+    kept = np.argsort(draws - liked + 2 * surplus)[:, :width]
+    others = (~liked).sum(axis=1, keepdims=True)
+    items, liked = np.take_along_axis(items, kept, axis=1), np.take_along_axis(liked, kept, axis=1)
+    share = np.maximum(others, 1) / np.maximum((~liked).sum(axis=1, keepdims=True), 1)
+    return items, liked, np.log(share, dtype=np.float32) * ~liked

@@ -1,90 +1,88 @@
-"""Reasons for a listed item: the trustees and own items without which the whole ranker scores it lower."""
+"""Reasons for a listed item: the trustees and own items without which the ranker scores it lower."""
 
-import dataclasses
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
+import scipy.special
 
-from trustjax.data.arrays import holds, row_numbers, with_values
+from trustjax.data.arrays import holds, only_entries, pair_keys, pair_matrix, row_numbers
 from trustjax.data.dataset import Profiles
+from trustjax.data.graphs import Graphs
 from trustjax.data.ids import UNKNOWN
-from trustjax.graph.rows import in_chunks, overlaps
-from trustjax.serving.ranking import best_first
-from trustjax.trustblend.networks import Network
-from trustjax.trustblend.ranker.index import Index
-from trustjax.trustblend.ranker.lists import make_lists
-from trustjax.trustblend.ranker.queries import some_profiles
+from trustjax.graph import walk
+from trustjax.serving.answers import REASONS
+from trustjax.serving.shelves import liked_by
+from trustjax.serving.top import Shelf, best_first
+from trustjax.trustblend.ranker.query import Query
 
-SHOWN = 3  # reasons of each kind; as many are tried for each item, since each try is a whole list's work
-_LEAST_LOSS = 1e-3  # of the score; far above rounding errors
-_MOST_COMPARED = 1024  # of a user's own items, the rarest
-
-
-def find_reasons(
-    index: Index, network: Network, profiles_of: Callable[[np.ndarray], Profiles], users: np.ndarray, items: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """As `Explains.reasons`, for pairs that are grouped by user. No pair's reasons depend on the other pairs."""
-    found = np.full((2, len(users), SHOWN), UNKNOWN, np.int32)
-    bounds = np.flatnonzero(np.diff(users, prepend=-2, append=-2))
-
-    def explain(start: int, stop: int) -> None:
-        for first, last in zip(bounds[start:stop], bounds[start + 1 :], strict=False):
-            found[:, first:last] = _explain(index, network, profiles_of(users[first : first + 1]), items[first:last])
-
-    in_chunks(explain, max(len(bounds) - 1, 0), 16)
-    return found[0], found[1]
+_RIVALS = 32  # a score is a share among all candidates, and the best of them stand for the rest
+_LEAST_LOSS = 0.03  # of the score; more than the rivals' standing in for the rest is likely to be off by
+_MOST_COMPARED = 128  # trustees, and own items
+_VARIANTS_AT_ONCE = 256
 
 
-def _explain(index: Index, network: Network, profile: Profiles, items: np.ndarray) -> list[np.ndarray]:
-    suspects = _trustees_who_liked(index, profile, items), _liked_items_tied_to(index, profile, items)
-    people, own = (np.setdiff1d(each, [UNKNOWN]) for each in suspects)
-    # Row 0 is the user as they are. Each further row lacks one trustee or one item.
-    variants = _without(
-        profile, np.r_[UNKNOWN, people, [UNKNOWN] * len(own)], np.r_[[UNKNOWN] * (1 + len(people)), own]
-    )
-    rows, listed = np.arange(len(variants.rows)), np.unique(items)
-    nothing = sp.csr_array((len(rows), len(index.chart)), dtype=bool)
-    lists = make_lists(index, network, lambda at: some_profiles(variants, at), rows, len(listed), listed, nothing)
-    scores, (row, place) = np.zeros(lists.items.shape), np.nonzero(lists.items != UNKNOWN)
-    scores[row, np.searchsorted(listed, lists.items[row, place])] = lists.scores[row, place]
+def find_reasons(ranker: Any, profiles: Profiles, shelf: Shelf, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `Explains.reasons`. For each item, the closest few of each kind are taken away in turn."""
+    query = Query(ranker.index, profiles, shelf)
+    found = ranker.read(query)
+    candidates = ranker.propose(query, found)
+    logits = np.where(candidates == UNKNOWN, -np.inf, ranker.logits(query, found, candidates))
+    rivals = best_first(candidates, logits, _RIVALS).items
+    scored = walk.distinct(np.hstack([items, rivals]), shelf.size, items.shape[1] + rivals.shape[1])
+    is_rival = (scored[:, :, None] == rivals[:, None]).any(axis=2) & (scored != UNKNOWN)
 
-    def strongest(tried: np.ndarray, removed: np.ndarray, first_row: int) -> np.ndarray:
-        rows = np.where(tried == UNKNOWN, 0, first_row + np.searchsorted(removed, tried))
-        columns = np.searchsorted(listed, items)[:, None]
-        before, after = scores[0, columns], scores[rows, columns]
-        return best_first(tried, np.where(after < before * (1 - _LEAST_LOSS), -after, -np.inf), SHOWN).items
+    def log_scores(users: np.ndarray, variants: Profiles) -> np.ndarray:
+        query = Query(ranker.index, variants, shelf)
+        logits = ranker.logits(query, ranker.read(query), scored[users])
+        return logits[:, : items.shape[1]] - scipy.special.logsumexp(logits, 1, is_rival[users] + 1e-30, keepdims=True)
 
-    return [strongest(suspects[0], people, 1), strongest(suspects[1], own, 1 + len(people))]
+    def strongest(suspects: np.ndarray, without: Any) -> np.ndarray:
+        user, place, slot = np.nonzero((suspects != UNKNOWN) & (items != UNKNOWN)[:, :, None])
+        keys, variant = np.unique(pair_keys(user, suspects[user, place, slot]), return_inverse=True)
+        after = np.zeros((len(keys), items.shape[1]))
+        for start in range(0, len(keys), _VARIANTS_AT_ONCE):
+            users, removed = np.divmod(keys[start : start + _VARIANTS_AT_ONCE], 2**32)
+            after[start : start + len(users)] = log_scores(users, without(profiles.take(users), removed))
+        loss = np.zeros(suspects.shape)
+        loss[user, place, slot] = before[user, place] - after[variant, place]
+        clear = np.where(loss > _LEAST_LOSS, loss, -np.inf).reshape(-1, REASONS)
+        return best_first(suspects.reshape(-1, REASONS), clear, REASONS).items.reshape(suspects.shape)
 
-
-def _trustees_who_liked(index: Index, profile: Profiles, items: np.ndarray) -> np.ndarray:
-    people = profile.trustees.indices
-    liked = holds(index.likes[items], np.tile(people, (len(items), 1)))
-    return _best(people, liked * profile.trustees.data * index.user_weight[people])
-
-
-def _liked_items_tied_to(index: Index, profile: Profiles, items: np.ndarray) -> np.ndarray:
-    """By the users that they share."""
-    own, counts = profile.pairs.item[index.liked(profile.pairs)], index.data.item_counts
-    own = own[np.argsort(counts[own], kind="stable")[:_MOST_COMPARED]]
-    shared = overlaps(index.users_rows, index.users_rows, np.tile(own, len(items)), np.repeat(items, len(own)))[:, 0]
-    return _best(own, shared.reshape(len(items), len(own)) / np.sqrt(counts[own] + 1))
+    before = log_scores(np.arange(len(items)), profiles)
+    people, own = _trustees_who_liked(query, items), _liked_items_like(ranker, query, items)
+    return strongest(people, _without_trustee), strongest(own, _without_item)
 
 
-def _best(suspects: np.ndarray, ties: np.ndarray) -> np.ndarray:
-    """[items, SHOWN] the suspects with the strongest positive ties."""
-    suspects, ties = np.pad(suspects, (0, SHOWN)), np.pad(ties, ((0, 0), (0, SHOWN)))
-    return best_first(np.broadcast_to(suspects, ties.shape), np.where(ties > 0, ties, -np.inf), SHOWN).items
+def _trustees_who_liked(query: Query, items: np.ndarray) -> np.ndarray:
+    people, weights = walk.heaviest(query.links.trustees, _MOST_COMPARED, scale=query.index.user_weight)
+    people, weights = (each[:, : (people != UNKNOWN).sum(axis=1).max(initial=REASONS)] for each in (people, weights))
+    distinct, rows = np.unique(people, return_inverse=True)
+    liked = holds(liked_by(query.index.data, distinct), items[:, :, None], rows.reshape(people.shape)[:, None])
+    return _closest(people, liked * (weights * query.index.user_weight[people])[:, None])
 
 
-def _without(profile: Profiles, trustees: np.ndarray, items: np.ndarray) -> Profiles:
-    """Copies of one profile, each less one trustee and one item. The item stays seen, as after a blank rating."""
-    copies = some_profiles(profile, np.zeros(len(items), np.int32))
-    events = copies.pairs.events
-    blank = events.item == items[events.user]
-    events = dataclasses.replace(events, rating=np.where(blank, np.nan, events.rating), count=events.count * ~blank)
-    links = with_values(copies.trustees, copies.trustees.data)
-    links.data[links.indices == trustees[row_numbers(links)]] = 0
-    links.eliminate_zeros()
-    return copies._replace(pairs=dataclasses.replace(copies.pairs, events=events), trustees=links)
+def _liked_items_like(ranker: Any, query: Query, items: np.ndarray) -> np.ndarray:
+    own = query.own
+    liked = pair_matrix(own.user[own.liked], own.item[own.liked], own.shape)
+    history = query.history(_MOST_COMPARED, rare=True).items
+    history = np.pad(np.where(holds(liked, history), history, UNKNOWN), ((0, 0), (0, REASONS)), constant_values=UNKNOWN)
+    ties = np.stack([ranker.likeness(column, history) for column in items.T], axis=1)
+    return _closest(history, ties * (history[:, None] != items[:, :, None]))
+
+
+def _closest(suspects: np.ndarray, ties: np.ndarray) -> np.ndarray:
+    """[users, items, REASONS] of each user's suspects, by their positive [users, items, suspects] ties."""
+    flat = np.broadcast_to(suspects[:, None], ties.shape).reshape(-1, ties.shape[2])
+    scores = np.where((ties.reshape(flat.shape) > 0) & (flat != UNKNOWN), ties.reshape(flat.shape), -np.inf)
+    return best_first(flat, scores, REASONS).items.reshape(*ties.shape[:2], REASONS)
+
+
+def _without_trustee(profiles: Profiles, people: np.ndarray) -> Profiles:
+    given = profiles.links.given
+    given = only_entries(given, given.indices != people[row_numbers(given)])
+    return profiles._replace(links=Graphs(given, profiles.links.received), fresh=True)
+
+
+def _without_item(profiles: Profiles, items: np.ndarray) -> Profiles:
+    events = profiles.own.events
+    return profiles._replace(own=profiles.own.with_events(events.item != items[events.user]), fresh=True)

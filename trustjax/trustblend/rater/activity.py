@@ -12,6 +12,7 @@ import scipy.sparse as sp
 
 from trustjax.data.arrays import resized, row_numbers
 from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.graphs import Graphs
 from trustjax.trustblend.rater.levels import Levels
 
 BLOCK = 128  # rows whose variational update stays in a CPU's cache
@@ -36,21 +37,26 @@ class Activity:
     trustees: sp.csr_array
     trusters: sp.csr_array
     distrusted: sp.csr_array
+    links: Graphs
 
     @classmethod
     def of(cls, profiles: Profiles, levels: Levels, shape: tuple[int, int]) -> "Activity":
         """The activity in `profiles`. Users and items beyond `shape` count as unknown."""
-        (users, items), rated, height = shape, profiles.pairs.rated, len(profiles.rows) + 1
+        (users, items), rated, height = shape, profiles.own.rated, len(profiles.rows) + 1
         ratings = resized(rated.matrix(levels.standardise(rated.rating)), height, items + 1)
-        taken = resized(profiles.pairs.matrix(), height, items + 1)
-        graphs = profiles.trustees, profiles.trusters, profiles.distrusted
-        links = (resized(graph, height, users + 1) for graph in graphs)
-        return cls(ratings, row_numbers(ratings), rated.rating, rated.time, taken, *links)
+        taken = resized(profiles.own.matrix(), height, items + 1)
+        links = profiles.links
+        trustees, trusters, distrusted = (
+            resized(each, height, users + 1) for each in (links.trustees, links.trusters, links.distrusted)
+        )
+        return cls(
+            ratings, row_numbers(ratings), rated.rating, rated.time, taken, trustees, trusters, distrusted, links
+        )
 
     @classmethod
     def of_everyone(cls, data: Dataset, levels: Levels) -> "Activity":
         """The activity of all users."""
-        everyone = Profiles(np.arange(len(data.users)), data, data.graph, data.trusters, data.distrust)
+        everyone = Profiles(np.arange(len(data.users)), data, data.graphs)
         return cls.of(everyone, levels, data.shape)
 
     @functools.cached_property

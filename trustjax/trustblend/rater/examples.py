@@ -140,7 +140,7 @@ def _as_if_cold(describer: Describer, index: Index, train: Dataset, examples: Ex
     chosen = one_each[np.argsort(counts[one_each], kind="stable")[:wanted]]
     targets, rows = Targets(*(array[chosen] for array in examples.targets)), np.arange(len(chosen))
     profiles = train.profiles(targets.user)
-    profiles = profiles._replace(pairs=profiles.pairs.select(np.zeros(len(profiles.pairs), bool)))
+    profiles = profiles._replace(own=profiles.own.select(np.zeros(len(profiles.own), bool)))
     features, logits = describer.describe(describer.index_profiles(profiles, index), rows, targets.item)
     return Examples(features, logits, targets._replace(hidden=~targets.hidden))
 

@@ -12,8 +12,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.arrays import compressed, row_dots, with_values
-from trustjax.graph.rows import in_chunks
-from trustjax.trustblend.networks import Features
+from trustjax.threads import in_chunks
+from trustjax.trustblend.network import Features
 from trustjax.trustblend.rater import gaussians
 from trustjax.trustblend.rater.activity import Activity, entry_counts, with_new_rows
 from trustjax.trustblend.rater.embeddings import Bases, embed_items

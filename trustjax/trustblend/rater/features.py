@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trustjax.data.arrays import with_values
+from trustjax.data.arrays import Rows, resized, rows_of, with_values
 from trustjax.data.dataset import Profiles
+from trustjax.data.graphs import Graphs
 from trustjax.data.ids import UNKNOWN
-from trustjax.graph.rows import Rows, overlaps, rows_of
+from trustjax.graph.rows import overlaps
 from trustjax.trustblend.rater.activity import Activity
 from trustjax.trustblend.rater.factors import Factors, Users
 from trustjax.trustblend.rater.similarity import similarity_sums
@@ -53,7 +54,7 @@ class Describer:
         """The index for asking about any user of the training data."""
         users = self.factors.users
         residuals = with_values(everyone.ratings, _residuals(everyone, self.factors, users))
-        return Index(users, self.summaries.users, _links(everyone), rows_of(residuals), rows_of(residuals.T))
+        return Index(users, self.summaries.users, link_rows(everyone.links), rows_of(residuals), rows_of(residuals.T))
 
     def index_profiles(self, profiles: Profiles, of_everyone: Index) -> Index:
         """The index for asking about `profiles`. The time that it takes does not depend on the data's size."""
@@ -63,7 +64,7 @@ class Describer:
         residuals = _residuals(activity, self.factors, users)
         summary = self.summariser.summarise_users(activity, residuals, users, self.summaries)
         own_residuals = rows_of(with_values(activity.ratings, residuals))
-        return Index(users, summary, _links(activity), own_residuals, of_everyone.residuals_by_item)
+        return Index(users, summary, link_rows(activity.links), own_residuals, of_everyone.residuals_by_item)
 
     def describe(self, index: Index, rows: np.ndarray, items: np.ndarray) -> tuple[Columns, np.ndarray]:
         """The features of each pair, and the logits of the distribution that the factors alone give."""
@@ -89,8 +90,13 @@ class Describer:
         return features, self.summariser.levels.logits(mean, variance + noise)
 
 
-def _links(activity: Activity) -> dict[str, Rows]:
-    return {name: rows_of(getattr(activity, name)) for name in ("trustees", "trusters", "distrusted")}
+def link_rows(links: Graphs) -> dict[str, Rows]:
+    """The users whose ratings of an item bear on a user's, with an empty row for an unknown user."""
+    height, width = links.given.shape
+    return {
+        name: rows_of(resized(getattr(links, name), height + 1, width))
+        for name in ("trustees", "trusters", "distrusted")
+    }
 
 
 def _residuals(activity: Activity, factors: Factors, users: Users) -> np.ndarray:

@@ -18,7 +18,7 @@ from trustjax.compiling import jit
 from trustjax.data.arrays import grown
 from trustjax.sparse import HIGHEST, FixedMatrix
 from trustjax.training.run import Run
-from trustjax.trustblend.networks import Features
+from trustjax.trustblend.network import Features
 from trustjax.trustblend.rater import gaussians
 from trustjax.trustblend.rater.activity import BLOCK, Activity, entry_counts, in_blocks, whole_blocks
 from trustjax.trustblend.rater.embeddings import embed_items

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from trustjax.graph.rows import Rows, indices, kernel, subroutine
+from trustjax.data.arrays import Rows
+from trustjax.graph.rows import indices, kernel, subroutine
 
 
 def similarity_sums(

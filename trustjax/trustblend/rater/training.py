@@ -10,10 +10,10 @@ import scipy.special
 
 from trustjax.data.arrays import pair_keys
 from trustjax.data.dataset import Dataset
-from trustjax.graph.rows import one_blas_thread
 from trustjax.sparse import Array
+from trustjax.threads import one_blas_thread
 from trustjax.training.run import Run
-from trustjax.trustblend.networks import Layer, Network
+from trustjax.trustblend.network import Layer, Network
 from trustjax.trustblend.rater.examples import Fitter
 from trustjax.trustblend.rater.scorer import Rater
 from trustjax.trustblend.training import Examples, learn_network
@@ -36,7 +36,7 @@ def learn_rater(
     real = held_out.take(~held_out.targets.hidden)
     ratings = given.rating if given else real.targets.shares @ fitter.levels.values
     errors = _probabilities(network, real) @ fitter.levels.values - ratings
-    return Rater(fitter.describer, network), {"rmse": float(np.sqrt(np.mean(errors**2)))} if len(errors) else {}
+    return Rater(data, fitter.describer, network), {"rmse": float(np.sqrt(np.mean(errors**2)))} if len(errors) else {}
 
 
 def default_sweeps(data: Dataset) -> int:

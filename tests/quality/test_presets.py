@@ -1,0 +1,55 @@
+"""The papers' printed settings, and the hyperparameters that the papers are about."""
+
+import numpy as np
+import pytest
+from conftest import rmse
+
+import trustjax
+from trustjax.registry import MODELS, config_class
+
+WITH_PRESETS = [name for name in MODELS if config_class(name).presets]
+
+
+def test_presets_hold_the_printed_values():
+    sotpsvd, dlmf = trustjax.SoTPSVD.create("paper_epinions"), trustjax.DLMF.create("paper_flixster")
+    assert (sotpsvd.penalty, sotpsvd.trust_weight, sotpsvd.attenuation, sotpsvd.normalise) == (0.003, 0.002, 0.9, False)
+    assert (dlmf.penalty, dlmf.mu, dlmf.rank, dlmf.alpha, dlmf.delta) == (0.1, 5, 70, 1, 1)
+    for model in map(config_class, WITH_PRESETS):
+        for config in map(model.create, model.presets):
+            assert not config.stops_early
+            assert {field.name for field in config.open_fields()} == {"user_bias_penalty", "item_bias_penalty"}
+
+
+@pytest.mark.parametrize("name", WITH_PRESETS)
+def test_a_preset_fits_its_training_ratings_better_than_biases(name, small):
+    start = {"initialiser": "random"} if name == "dlmf" else {}
+    model = trustjax.fit(config_class(name).create("paper_epinions", **start), small)
+    assert rmse(model, small) < 0.95 * rmse(trustjax.fit("bias", small), small)
+    assert not any("untrained" in note for note in model.notes)
+
+
+def test_presets_are_for_ratings(small):
+    with pytest.raises(trustjax.InputError, match="presets are for ratings"):
+        trustjax.fit(trustjax.SoTPSVD.create("paper_epinions"), small, task="lists")
+
+
+@pytest.mark.parametrize(
+    ("config", "names"),
+    [
+        (trustjax.SoTPSVD(trials=1), {"trust_weight", "indirect_weight"}),
+        (trustjax.DLMF(trials=1, initialiser="random"), {"alpha", "mu"}),
+    ],
+    ids=["sotpsvd", "dlmf"],
+)
+def test_what_a_paper_is_about_is_tried_whatever_the_budget(config, names, small):
+    trials = trustjax.fit(config, small.without_times()).trials
+    tried = {field.name: {trial.settings.get(field.name) for trial in trials} for field in config.open_fields()}
+    assert {name for name, values in tried.items() if len(values) > 1} == names
+
+
+def test_bounded_mf_keeps_every_pair_within_the_scale(small):
+    model = trustjax.fit(trustjax.BoundedMF(steps=200, penalty=0), small)
+    users, items = (np.stack(model.embeddings(of)["vector"].to_numpy()) for of in ("users", "items"))
+    unclipped = users @ items.T
+    assert 1 - 1e-4 <= unclipped.min() < 2 < 4.5 < unclipped.max() <= 5 + 1e-4
+    assert np.corrcoef(unclipped[small.user, small.item], small.rating)[0, 1] > 0.8

@@ -1,0 +1,255 @@
+"""One step of a walk on a sparse graph, for many queries, at a cost that no hub and no size of graph can raise.
+
+A query stands on some weighted nodes, and each edge out of them carries that node's weight to its other end. Where
+that would cross more than a budget of edges, the longest rows are sampled evenly and count for more.
+"""
+
+import dataclasses
+import threading
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+
+from trustjax.data.arrays import Rows, rows_of
+from trustjax.data.ids import UNKNOWN
+from trustjax.graph.rows import indices, keep_best, kernel, subroutine
+
+ANY = np.zeros(0, bool)
+_EQUAL = np.zeros(0, np.float32)
+_scratch = threading.local()
+
+
+@dataclasses.dataclass(frozen=True)
+class Budget:
+    """The most edges that a step crosses: in all, and out of one node."""
+
+    edges: int = 10_000
+    per_node: int = 1024
+
+    def __post_init__(self) -> None:
+        if not (type(self.edges) is type(self.per_node) is int and 0 < min(self.edges, self.per_node) < 2**31):
+            raise ValueError("a budget must be positive")
+
+
+WHOLE = Budget(2**31 - 1, 2**31 - 1)
+
+
+class Reached(NamedTuple):
+    """[queries, width] nodes, padded with `UNKNOWN`, and their weights."""
+
+    nodes: np.ndarray
+    weights: np.ndarray
+
+
+Frontier: TypeAlias = Reached | sp.csr_array
+
+
+def weighted(matrix: sp.csr_array) -> Rows:
+    """A matrix as a graph whose edges have one value."""
+    return rows_of(matrix, matrix.data[:, None])
+
+
+def unweighted(matrix: sp.csr_array) -> Rows:
+    """A matrix as a graph whose edges have no value."""
+    return rows_of(matrix, np.empty((len(matrix.data), 0), np.float32))
+
+
+def step(
+    graph: Rows,
+    frontier: Frontier,
+    ends: int,
+    keep: int,
+    budget: Budget,
+    *,
+    scale: np.ndarray = _EQUAL,
+    barred: sp.csr_array | None = None,
+    allowed: np.ndarray = ANY,
+) -> Reached:
+    """The `keep` nodes that each query reaches most strongly, best first, and the weight that arrives at them.
+
+    Args:
+        graph: Its edges multiply by their first value, if they have any.
+        frontier: Where each query stands. Weights and values must not be negative.
+        ends: The number of nodes that the edges lead to.
+        keep, budget: How many nodes to return, and how many edges to cross.
+        scale: A float32 for each node, which multiplies what arrives when the best are chosen.
+        barred: Each query's nodes that are never chosen.
+        allowed: Whether each node may be chosen.
+    """
+    start = _as_rows(frontier)
+    queries = len(start.starts) - 1
+    nodes, weights = np.full((queries, keep), UNKNOWN, np.int32), np.zeros((queries, keep), np.float32)
+    no = (np.zeros(queries + 1, np.int32), nodes[0, :0]) if barred is None else (barred.indptr, barred.indices)
+    sums, met, scores, places = room(ends)
+    limits = budget.edges, budget.per_node
+    _step(graph, start, *limits, scale, *map(indices, no), allowed, sums, met, scores, places, nodes, weights)
+    return Reached(nodes, weights)
+
+
+def sums_at(graph: Rows, frontier: Frontier, ends: int, targets: np.ndarray, budget: Budget) -> np.ndarray:
+    """[1 + values, queries, width]: the weight that arrives at `targets`, and the same times each value of the edges.
+
+    `targets` has a row of distinct nodes for each query, padded with `UNKNOWN`.
+    """
+    sums = np.zeros((1 + graph.values.shape[1], *targets.shape), np.float32)
+    marks = room(ends)[0].view(np.int32)
+    _sums_at(graph, _as_rows(frontier), budget.edges, budget.per_node, indices(targets), marks, sums)
+    return sums
+
+
+def values_at(matrix: sp.csr_array, values: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """`sums_at` for queries that each stand on their own row of a matrix: which targets it has, and their `values`."""
+    return sums_at(rows_of(matrix, values), _own_rows(matrix), matrix.shape[1], targets, WHOLE)
+
+
+def heaviest(matrix: sp.csr_array, keep: int, **choice: Any) -> Reached:
+    """`step` for such queries: the largest entries of each row."""
+    return step(weighted(matrix), _own_rows(matrix), matrix.shape[1], keep, WHOLE, **choice)
+
+
+def padded(matrix: sp.csr_array) -> Reached:
+    """A matrix's entries as they stand."""
+    counts = matrix.indptr[1:] - matrix.indptr[:-1]
+    used = np.arange(counts.max(initial=1)) < counts[:, None]
+    found = Reached(np.full(used.shape, UNKNOWN, np.int32), np.zeros(used.shape, np.float32))
+    found.nodes[used], found.weights[used] = matrix.indices, matrix.data
+    return found
+
+
+def _own_rows(matrix: sp.csr_array) -> Reached:
+    return Reached(np.arange(matrix.shape[0], dtype=np.int32)[:, None], np.ones((matrix.shape[0], 1), np.float32))
+
+
+def distinct(nodes: np.ndarray, ends: int, keep: int) -> np.ndarray:
+    """The first `keep` distinct nodes of each row, padded with `UNKNOWN`."""
+    found = np.full((len(nodes), keep), UNKNOWN, np.int32)
+    _distinct(indices(nodes), room(ends)[0].view(np.int32), found)
+    return found
+
+
+def _as_rows(frontier: Frontier) -> Rows:
+    if not isinstance(frontier, Reached):
+        return rows_of(frontier, frontier.data)
+    queries, width = frontier.nodes.shape
+    starts = np.arange(queries + 1, dtype=np.int32) * width
+    return Rows(starts, frontier.nodes.ravel(), frontier.weights.astype(np.float32, copy=False).ravel())
+
+
+def room(nodes: int) -> tuple[np.ndarray, ...]:
+    """This thread's four arrays with a place for each node. The kernels leave the first full of zeros."""
+    arrays = getattr(_scratch, "arrays", None)
+    if arrays is None or len(arrays[0]) <= nodes:
+        arrays = _scratch.arrays = tuple(np.zeros(nodes + 1, dtype) for dtype in (np.float32, np.int32) * 2)
+    return arrays
+
+
+@kernel
+def _step(
+    graph: Rows,
+    frontier: Rows,
+    budget: int,
+    per_node: int,
+    scale: np.ndarray,
+    barred_starts: np.ndarray,
+    barred: np.ndarray,
+    allowed: np.ndarray,
+    sums: np.ndarray,
+    met: np.ndarray,
+    scores: np.ndarray,
+    places: np.ndarray,
+    best: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    starts, ends, values = graph
+    for query in range(len(best)):
+        first, last, count = frontier.starts[query], frontier.starts[query + 1], 0
+        longest = _longest_row(starts, frontier.columns[first:last], budget, per_node)
+        for at in range(first, last):
+            edges, stride = _edges(starts, frontier.columns[at], longest)
+            for edge in edges:
+                node, weight = np.uint32(ends[edge]), stride * frontier.values[at]
+                if values.shape[1]:
+                    weight *= values[edge, 0]
+                if weight > 0:
+                    met[np.uint32(count)] = node  # written always and counted if new, which spares a branch
+                    count += sums[node] == 0
+                    sums[node] += weight
+        for at in range(barred_starts[query], barred_starts[query + 1]):
+            sums[barred[at]] = 0
+        open_to = 0
+        for place in range(count):
+            node = np.uint32(met[place])
+            scores[place] = sums[node] * scale[node] if len(scale) else sums[node]
+            places[np.uint32(open_to)] = place
+            open_to += scores[place] > 0 and (not len(allowed) or allowed[node])
+        kept = keep_best(scores, places, open_to, best.shape[1])
+        for rank in range(kept):  # an insertion sort, whose steps the processor predicts well
+            place, slot = places[rank], rank
+            while slot and scores[places[slot - 1]] < scores[place]:
+                places[slot], slot = places[slot - 1], slot - 1
+            places[slot] = place
+        for rank in range(kept):
+            best[query, rank], weights[query, rank] = met[places[rank]], sums[met[places[rank]]]
+        for place in range(count):
+            sums[np.uint32(met[place])] = 0
+
+
+@kernel
+def _sums_at(
+    graph: Rows, frontier: Rows, budget: int, per_node: int, targets: np.ndarray, marks: np.ndarray, sums: np.ndarray
+) -> None:
+    starts, ends, values = graph
+    for query in range(len(targets)):
+        first, last = frontier.starts[query], frontier.starts[query + 1]
+        longest = _longest_row(starts, frontier.columns[first:last], budget, per_node)
+        for place in range(targets.shape[1]):
+            marks[targets[query, place]] = place + 1  # padding marks the spare place at the end
+        for at in range(first, last):
+            edges, stride = _edges(starts, frontier.columns[at], longest)
+            weight = stride * frontier.values[at]
+            for edge in edges:
+                mark = marks[np.uint32(ends[edge])]
+                if mark:
+                    sums[0, query, mark - 1] += weight
+                    for column in range(values.shape[1]):
+                        sums[column + 1, query, mark - 1] += weight * values[edge, column]
+        for place in range(targets.shape[1]):
+            marks[targets[query, place]] = 0
+
+
+@kernel
+def _distinct(nodes: np.ndarray, marks: np.ndarray, found: np.ndarray) -> None:
+    for row in range(len(nodes)):
+        count = 0
+        for node in nodes[row]:
+            if node != UNKNOWN and not marks[node] and count < found.shape[1]:
+                found[row, count], marks[node] = node, 1
+                count += 1
+        for place in range(count):
+            marks[found[row, place]] = 0
+
+
+@subroutine
+def _longest_row(starts: np.ndarray, sources: np.ndarray, budget: int, longest: int) -> int:
+    """How many edges each source may cross within the budget."""
+    while longest > 1:
+        edges = 0
+        for source in sources:
+            edges += 0 if source == UNKNOWN else min(starts[source + 1] - starts[source], longest)
+        if edges <= budget:
+            break
+        longest = longest * 3 // 4
+    return longest
+
+
+@subroutine
+def _edges(starts: np.ndarray, source: int, longest: int) -> tuple[range, Any]:
+    """At most `longest` evenly spaced edges, from an offset of the source's own, and how many each stands for.
+
+    Unsigned indices spare Numba a test for negative ones.
+    """
+    first, last = (0, 0) if source == UNKNOWN else (starts[source], starts[source + 1])
+    stride = 1 if last - first <= longest else 1 + (last - first - 1) // longest
+    offset = 0 if stride == 1 else source % stride
+    return range(np.uint64(first + offset), np.uint64(last), np.uint64(stride)), np.float32(stride)

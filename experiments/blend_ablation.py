@@ -8,6 +8,7 @@ import fnmatch
 import sys
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from absl import flags
 

@@ -55,6 +55,8 @@ def _files(values: FlagValues, prefix: str = "A file of") -> None:
     )
     _text(
         values,
+        event_column="The column of --interactions that holds the kind of event, if its name does not say so.",
+        event_kinds="What its values mean, such as buy=goal,view=interest,skip=dislike,*=ignore.",
         time_format="The form of ambiguous times, such as %d/%m/%Y.",
         skip_rows="How many lines to skip at the top of a file, such as 2, or trust=2 for one file of several.",
         sheet="The sheet of a workbook to read, such as Orders, or ratings=Stars,trust=Friends.",

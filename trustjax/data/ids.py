@@ -25,6 +25,7 @@ _FLOAT_FORM = r"^-?((0|[1-9]\d*)\.0+|\d(\.\d+)?e\+\d\d)$"  # a whole number as p
 
 # As a spreadsheet saves an ISBN, or as any program writes a float above 2⁵³.
 _ROUNDED = r"^-?(\d([.,]\d{1,5})?E\+1[1-4]|\d([.,]\d+)?(E\+15|[eE]\+(1[6-9]|[2-9]\d))|(9\.\d{7,}e\+15)|\d{17,}\.0)$"
+_NO_BREAK = "[\u00a0\u202f]"
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 _PLAIN_TYPES = {pa.string(): TEXT, pa.string_view(): TEXT, pa.null(): TEXT, pa.binary_view(): pa.large_binary()}
 _PLAIN_TYPES[pa.float16()] = pa.float32()
@@ -122,7 +123,8 @@ class Ids:
 
 
 def _without_decimals(names: pa.Array) -> pa.Array:
-    """`1.0` and `1.000000e+00` as `1`. If there is no such id, the same array."""
+    """`1.0` and `1.000000e+00` as `1`, and no-break spaces as spaces. If there is no such id, the same array."""
+    names = with_plain_spaces(names)
     if not (pc.any(pc.match_substring(names, ".")).as_py() or pc.any(pc.match_substring(names, "+")).as_py()):
         return names
     floats = pc.match_substring_regex(names, _FLOAT_FORM)
@@ -214,6 +216,13 @@ def value_text(value: Any) -> str:
         return str(value)
     text = value.decode(errors="surrogateescape")
     return str(uuid.UUID(bytes=value)) if len(value) == 16 and not text.isprintable() else value.decode()
+
+
+def with_plain_spaces(names: pa.Array) -> pa.Array:
+    """No-break spaces as ordinary ones. If there is none, the same array."""
+    if pc.all(pc.string_is_ascii(names)).as_py() or not pc.any(pc.match_substring_regex(names, _NO_BREAK)).as_py():
+        return names
+    return pc.replace_substring_regex(names, _NO_BREAK, " ")
 
 
 def is_rounded(values: pa.Array, text: pa.Array) -> np.ndarray:

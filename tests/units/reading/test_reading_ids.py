@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 import scipy.sparse as sp
-from reading_samples import CLEAN, NUMBERED, NUMBERED_TRUST, RATINGS, TRUST, lines, rows_of, triples
+from reading_samples import CLEAN, NUMBERED, NUMBERED_TRUST, RATINGS, TRUST, lines, links, rows_of, triples
 
 from trustjax import InputError, ReadOptions, load_data, load_test, write_table
 from trustjax.data.ids import as_ids
@@ -141,9 +141,17 @@ def test_a_word_for_blank_is_an_item_only_on_a_few_rows(saved):
 
 
 @pytest.mark.parametrize("delimiter", [",", " ", "\t"])
-def test_a_no_break_space_parts_no_id(saved, delimiter):
-    rows = [("Ann\xa0Lee", "x", 1), ("bob", "Toy\u202fStory", 2), ("cat\xa0", "x", 3)]
-    assert triples(load_data(saved(lines(delimiter.join(["{}"] * 3), rows)))) == [*rows[:2], ("cat", "x", 3)]
+def test_a_no_break_space_is_a_space_and_parts_no_id(saved, delimiter):
+    rows = [("Ann\xa0Lee", "x", 1), ('"Ann Lee"', "Toy\u202fStory", 2), ("cat\xa0", "x", 3)]
+    data = load_data(saved(lines(delimiter.join(["{}"] * 3), rows)), [("Ann\xa0Lee", "cat")])
+    assert triples(data) == [("Ann Lee", "Toy Story", 2), ("Ann Lee", "x", 1), ("cat", "x", 3)]
+    assert links(data) == [("Ann Lee", "cat", 1)]
+
+
+def test_a_typed_id_keeps_its_no_break_space_unless_it_is_also_written_without():
+    data = load_data([("a\xa0b", "x\xa0y", 1), ("a b", "z", 2)])
+    assert triples(data) == [("a b", "x\xa0y", 1), ("a b", "z", 2)]
+    assert data.items.find(as_ids("x y")) == [0]
 
 
 def test_a_rounded_float_is_refused_as_an_id_to_look_up():

@@ -14,7 +14,7 @@ from trustjax.data.readers import formats, gathering, objects, read_events
 
 OPTIONS = ReadOptions(scale=(0, 5))
 LENIENT = ReadOptions(scale=(0, 5), skip_bad_rows=True)
-MARKS = [*"abc019,;|\"'=+-@<>#%:.()\\é李 \t\xa0", "::", "NA", "user", "---"]
+MARKS = [*"abc019,;|\"'=+-@<>#%:.()\\é李 \t", "::", "NA", "user", "---"]
 PROSE = [*(mark for mark in MARKS if not mark.isdigit()), "\n", "\r\n", "good ", "no1"]  # so no line of it is a row
 
 

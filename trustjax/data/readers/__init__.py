@@ -7,11 +7,12 @@ A source passes through these steps:
     columns, gathering       `Cells` -> a `Table` of the columns that have a role, by the words in `names`
     entries, lookups         a `Table` -> ids, with `values`, `scales` and `times` for the other columns
 
-`lists` reads several ids in a cell, and `layouts` names what only looks like rows of pairs.
+`kinds` reads an event column, `lists` several ids in a cell, and `layouts` names what only looks like rows of pairs.
 """
 
 from trustjax.data.readers.cells import Source
 from trustjax.data.readers.entries import Entries, read_events, read_interactions, read_links, read_ratings
+from trustjax.data.readers.kinds import MEANINGS
 from trustjax.data.readers.lookups import Outside, read_ids, read_outside, read_pairs
 from trustjax.data.readers.names import ITEMS, USERS
 from trustjax.data.readers.options import DEFAULT_OPTIONS, ReadOptions
@@ -21,6 +22,7 @@ from trustjax.data.readers.values import is_number
 __all__ = [
     "DEFAULT_OPTIONS",
     "ITEMS",
+    "MEANINGS",
     "USERS",
     "Entries",
     "Outside",

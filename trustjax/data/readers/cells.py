@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,7 @@ class Reading:
         schema: What it should hold.
         options: How to read it.
         known: Ids. A line that starts with one is data, whatever it looks like.
+        events: The meanings that training settled for kinds of event, or None in training.
         unit: What messages call a place in it.
         skipped: How many lines are no rows, such as comments, by cause.
         left_out: How many rows do not count, by cause.
@@ -44,16 +45,15 @@ class Reading:
     schema: Schema
     options: ReadOptions
     known: Container[str] = ()
+    events: Mapping[str, str] | None = None
     unit: str = "row"
     skipped: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     left_out: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
 
     @classmethod
-    def of(
-        cls, source: Source, file: str, schema: Schema, options: ReadOptions, known: Container[str] = ()
-    ) -> "Reading":
-        """The start of reading a source."""
-        return cls(os.fspath(source) if is_path(source) else file, file, schema, options, known)
+    def of(cls, source: Source, file: str, schema: Schema, options: ReadOptions, **known: Any) -> "Reading":
+        """The start of reading a source, with any `known` ids or `events`."""
+        return cls(os.fspath(source) if is_path(source) else file, file, schema, options, **known)
 
     @property
     def flagged(self) -> list[str]:

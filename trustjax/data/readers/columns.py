@@ -2,13 +2,17 @@
 
 import collections
 import re
+from collections.abc import Callable
 
 from trustjax.data.readers import layouts, times, values
 from trustjax.data.readers.cells import Cells, Reading
 from trustjax.data.readers.names import (
+    EVENT,
     INTERACTIONS,
+    MAYBE_EVENT,
     OUTSIDE,
     event_meaning,
+    event_word,
     is_other_id,
     is_row_label,
     named_columns,
@@ -26,18 +30,22 @@ def assign_roles(cells: Cells, reading: Reading) -> dict[str, int]:
     """The position of each role's column. A time that is spread out also has a `clock`, or a `month` and a `day`."""
     layouts.refuse_other_layouts(cells, reading)
     roles = _flagged_roles(cells, reading) if reading.flagged else _found_roles(cells, reading)
+    if reading.schema is INTERACTIONS and "event" not in roles:
+        roles |= _event_role(cells, reading, [at for at in range(len(cells.names)) if at not in roles.values()])
+        is_found = "event" in roles or not reading.options.event_column or reading.events is not None
+        name = reading.options.event_column
+        require(is_found, f"{reading.label} has no column {name!r} to spare (--event_column); give a name or a number")
     return _with_clock(roles, cells) if "time" in roles else roles
 
 
-def find_column(cells: Cells, name: str, flag: str, label: str) -> int:
-    """The position of the column that a flag names, or numbers from 1."""
+def find_column(cells: Cells, name: str) -> int | None:
+    """The position of the column that a flag names, or numbers from 1, if there is one."""
     is_number = name.isdecimal() and 1 <= int(name) <= len(cells.names)
     for spell in (str, str.casefold, plain):
         names = list(map(spell, cells.names))
         if spell(name) and spell(name) in names and not (is_number and any(map(str.isdecimal, names[:2]))):
             return names.index(spell(name))
-    require(is_number, f"{label} has no column {name!r} ({flag}); give a name or a number from 1 to {len(cells.names)}")
-    return int(name) - 1
+    return int(name) - 1 if is_number else None
 
 
 def _flagged_roles(cells: Cells, reading: Reading) -> dict[str, int]:
@@ -48,8 +56,12 @@ def _flagged_roles(cells: Cells, reading: Reading) -> dict[str, int]:
     )
     if reading.lists_from is not None and reading.lists_from == len(cells.names) - 1:
         flagged[1] = flagged[1].removesuffix("-")
-    named = zip(schema.roles, flagged, strict=False)
-    roles = {role: find_column(cells, name, schema.flag, reading.label) for role, name in named if name}
+    roles = {}
+    for role, name in zip(schema.roles, flagged, strict=False):
+        if (at := find_column(cells, name)) is not None:
+            roles[role] = at
+        advice = f"give a name or a number from 1 to {len(cells.names)}"
+        require(role in roles or not name, f"{reading.label} has no column {name!r} ({schema.flag}); {advice}")
     require(len(set(roles.values())) == len(roles), f"{schema.flag} names one column twice")
     return roles
 
@@ -80,6 +92,11 @@ def _found_roles(cells: Cells, reading: Reading) -> dict[str, int]:
         if "time" not in roles and dated:
             check(len(dated) == 1, "several columns hold times")
             roles["time"] = dated[0]
+
+    if schema is INTERACTIONS and len(free) > len(missing):  # in `user,event`, the events are the items
+        is_placed = cells.has_header or reading.options.event_column
+        roles |= _event_role(cells, reading, free if is_placed else free[len(missing) :])
+        free = [at for at in free if at != roles.get("event")]
 
     spare = free[len(missing) :]
     if schema is INTERACTIONS and spare and not cells.has_header:
@@ -151,10 +168,27 @@ def _may_be_epochs(sample: list[str]) -> bool:
     return is_varied and all(times.are_times([end], expected=False) for end in (min(sample), max(sample)))
 
 
-def _are_events(sample: list[str]) -> bool:
-    """Whether cells are a few words, most of which we know as kinds of event."""
+def _event_role(cells: Cells, reading: Reading, free: list[int]) -> dict[str, int]:
+    """The event column: by flag, else by name, else by words that we, the user or training gave a meaning."""
+    flag, names = str(reading.options.event_column or ""), {at: plain(cells.names[at]) for at in free}
+    flagged = [at for at in free if at == find_column(cells, flag)]
+    words = {event_word(str(word)) for word in (*reading.options.mapping("event_kinds"), *(reading.events or ()))}
+    if flag and (reading.events is None or (flagged and not flag.isdecimal())):
+        found = flagged
+    else:  # a test file need not have the column that training had
+        named = sorted((at for at in free if names[at] in EVENT), key=lambda at: EVENT.index(names[at]))
+        maybe = named or [at for at in free if names[at] in MAYBE_EVENT]
+        others = [at for at in free if words and (at in flagged or not values.are_numbers(cells.sample(at)))]
+        found = [at for at in maybe if _are_events(cells.sample(at))] or named
+        found = found or [at for at in others if _are_events(cells.sample(at), words.__contains__)]
+    return {"event": found[0]} if found else {}
+
+
+def _are_events(sample: list[str], is_known: Callable[[str], object] = event_meaning) -> bool:
+    """Whether cells are a few words, most of which are known as kinds of event."""
     counts = collections.Counter(sample)
-    return 0 < len(counts) <= 30 and 2 * sum(n for word, n in counts.items() if event_meaning(word)) >= len(sample)
+    known = (count for word, count in counts.items() if is_known(event_word(word)))
+    return 0 < len(counts) <= 30 and 2 * sum(known) >= len(sample)
 
 
 def _may_be_amount(cells: Cells, at: int, reading: Reading) -> bool:

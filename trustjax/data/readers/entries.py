@@ -1,7 +1,7 @@
 """Rows of ratings, interactions and links, checked, with their ids still text."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from trustjax.data.readers import layouts, scales, times
 from trustjax.data.readers.cells import Reading, Source
 from trustjax.data.readers.columns import marks_distrust
 from trustjax.data.readers.gathering import read_table
+from trustjax.data.readers.kinds import PLAIN, RATING, read_kinds
 from trustjax.data.readers.lists import refuse_hidden_lists
 from trustjax.data.readers.names import INTERACTIONS, RATINGS, TRUST, Schema
 from trustjax.data.readers.options import ReadOptions
@@ -31,6 +32,8 @@ class Entries(NamedTuple):
         notes: What was read and left out.
         count: Positive for an interaction, and otherwise 0.
         is_guessed: Whether only its place says what `value` is.
+        kinds: Each word of an event column that occurred or was given, in sorted order, and its meaning.
+        kind: Each row's position in `kinds`. It is -1 without an event column, and -2 for a row of ratings.
     """
 
     first: pa.Array
@@ -40,18 +43,28 @@ class Entries(NamedTuple):
     notes: tuple[str, ...] = ()
     count: np.ndarray | float = 0.0  # type: ignore[assignment]
     is_guessed: bool = False
+    kinds: dict[str, str] = {}  # noqa: RUF012
+    kind: np.ndarray | int = PLAIN
 
 
 _NO_ENTRIES = Entries(as_text([]), as_text([]), np.zeros(0))
 
 
 def read_events(
-    ratings: Source | None, interactions: Source | None, options: ReadOptions, *, allow_empty: bool = False
+    ratings: Source | None,
+    interactions: Source | None,
+    options: ReadOptions,
+    *,
+    allow_empty: bool = False,
+    known: Mapping[str, str] | None = None,
 ) -> Entries:
-    """The rows of ratings and of an event log. Either may be None."""
-    return _joined(
-        _read(read_ratings, ratings, options, allow_empty), _read(read_interactions, interactions, options, allow_empty)
-    )
+    """The rows of ratings and of an event log. Either may be None.
+
+    For new activity and test files, `known` is the `kinds` that training settled, even if there were none.
+    """
+    rated = _read(read_ratings, ratings, options, allow_empty)
+    read = functools.partial(read_interactions, known=known, ratings=len(rated.value))
+    return _joined(rated, _read(read, interactions, options, allow_empty))
 
 
 def read_links(
@@ -82,18 +95,25 @@ def read_ratings(source: Source, options: ReadOptions) -> Entries:
         low, high = options.scale
         problem = f"the rating {{}} is outside the scale {low:g} to {high:g}"
         table.check((rating < low) | (rating > high), "rating", problem, "rows with a rating outside the scale")
-    return _entries(table, rating)
+    return _entries(table, rating, kind=RATING)
 
 
-def read_interactions(source: Source, options: ReadOptions) -> Entries:
-    """The rows of an event log. A row without a count has 1, and one with a count of 0 is left out."""
-    table = _read_pairs(source, "interactions", INTERACTIONS, options)
-    if "count" not in table.columns:
-        return _entries(table, np.nan, 1.0)
-    count = np.nan_to_num(table.numbers("count"), copy=False, nan=1)
-    table.check(count < 0, "count", "the count {} is negative, as for a return", "rows with a negative count")
-    table.leave_out(count == 0, "rows with a count of 0")
-    return _entries(table, np.nan, count)
+def read_interactions(
+    source: Source, options: ReadOptions, known: Mapping[str, str] | None = None, ratings: int = 0
+) -> Entries:
+    """The rows of an event log, beside so many of `ratings`. A row without a count has 1."""
+    table = _read_pairs(source, "interactions", INTERACTIONS, options, known)
+    kinds = read_kinds(table, known, ratings)
+    count: Any = 1.0
+    if "count" in table.columns:
+        count = np.nan_to_num(table.numbers("count"), copy=False, nan=1)
+        # Only goals have a quantity in many logs: a view has 0, and a return has a negative one.
+        np.abs(count, out=count, where=kinds.rows("dislike"))
+        count[(count == 0) & kinds.rows("interest", "dislike")] = 1
+        table.check(count < 0, "count", "the count {} is negative, as for a return", "rows with a negative count")
+        table.leave_out(count == 0, "rows with a count of 0")
+    entries = _entries(table, np.nan, count, kinds.kind)
+    return entries._replace(notes=entries.notes + kinds.notes, kinds=kinds.meanings)
 
 
 def left_out(counts: dict[str, int]) -> list[str]:
@@ -116,23 +136,26 @@ def _read_links(file: str, unweighted: float, source: Source, options: ReadOptio
     return _entries(table, weight)._replace(is_guessed=is_guessed)
 
 
-def _read_pairs(source: Source, file: str, schema: Schema, options: ReadOptions) -> Table:
-    table = read_table(source, Reading.of(source, file, schema, options))
+def _read_pairs(
+    source: Source, file: str, schema: Schema, options: ReadOptions, events: Mapping[str, str] | None = None
+) -> Table:
+    table = read_table(source, Reading.of(source, file, schema, options, events=events))
     if table.cells.dialect:
         layouts.refuse_counts_and_totals(table)
     return table
 
 
-def _entries(table: Table, value: Any, count: Any = 0.0) -> Entries:
-    """The rows that are kept. `value` and `count` are columns, or single numbers."""
+def _entries(table: Table, value: Any, count: Any = 0.0, kind: Any = PLAIN) -> Entries:
+    """The rows that are kept. `value`, `count` and `kind` are columns, or single numbers."""
     first, second = map(table.ids, table.reading.schema.id_roles)
     refuse_hidden_lists(table, first, second)
     time: Any = table.times()
     if not table.kept.all():
         first, second = _kept_ids(first, table.kept), _kept_ids(second, table.kept)
-        value, time, count = (each[table.kept] if np.ndim(each) else each for each in (value, time, count))
+        value, time, count, kind = (each[table.kept] if np.ndim(each) else each for each in (value, time, count, kind))
     value = value if np.ndim(value) else np.broadcast_to(float(value), len(first))
-    return Entries(first, second, value, time, (table.summary(), *left_out(table.reading.left_out)), count)
+    notes = table.summary(), *left_out(table.reading.left_out)
+    return Entries(first, second, value, time, notes, count, kind=kind)
 
 
 def _kept_ids(ids: pa.DictionaryArray, kept: np.ndarray) -> pa.DictionaryArray:
@@ -160,7 +183,7 @@ def _read(
 def _joined(one: Entries, other: Entries) -> Entries:
     notes = one.notes + other.notes
     if not len(one.value) or not len(other.value):
-        return (one if len(one.value) else other)._replace(notes=notes)
+        return (one if len(one.value) else other)._replace(notes=notes, kinds=other.kinds)
     times.check_same_clock(one.time, other.time)
 
     def ids(at: int) -> pa.Array:
@@ -171,5 +194,6 @@ def _joined(one: Entries, other: Entries) -> Entries:
         columns = [(getattr(part, name), len(part.value)) for part in (one, other)]
         return np.concatenate([np.broadcast_to(np.nan if each is None else each, rows) for each, rows in columns])
 
+    kind = PLAIN if np.all(one.kind == PLAIN) else numbers("kind").astype(np.int16)
     time = None if one.time is None and other.time is None else numbers("time")
-    return Entries(ids(0), ids(1), numbers("value"), time, notes, numbers("count"))
+    return Entries(ids(0), ids(1), numbers("value"), time, notes, numbers("count"), False, other.kinds, kind)

@@ -37,7 +37,7 @@ def read_pairs(
 ) -> tuple[pa.Array, pa.Array]:
     """The users and items of a source of pairs, in its order."""
     try:
-        table = read_table(source, Reading.of(source, "pairs", PAIRS, options, known))
+        table = read_table(source, Reading.of(source, "pairs", PAIRS, options, known=known))
     except EmptyError:
         if allow_empty:
             return as_text([]), as_text([])
@@ -48,7 +48,7 @@ def read_pairs(
 def read_ids(source: Source, schema: Schema, options: ReadOptions, known: Container[str]) -> pa.Array:
     """A file with one id a line."""
     (role,) = schema.roles
-    return _ids(read_table(source, Reading.of(source, f"{role}s", schema, options, known)), role, known)
+    return _ids(read_table(source, Reading.of(source, f"{role}s", schema, options, known=known)), role, known)
 
 
 def read_outside(source: Source, known: Container[str] = (), known_items: Container[str] = ()) -> Outside:

@@ -36,15 +36,21 @@ _TRUSTEE = """
 """.split()
 _WEIGHT = "weight w trust trustvalue trustscore trustrating trustlevel value strength sign rating score level".split()
 
+EVENT = """
+    eventtype event eventname eventkind eventaction action actiontype behavior behaviour behaviortype behaviourtype
+    feedbacktype interactiontype activitytype
+""".split()
+MAYBE_EVENT = ["", "type", "kind", "feedback", "interaction", "activity", "verb"]  # if it holds words that we know
+
 # What the words in an event column mean. Past tenses, plurals and `-ing` forms are found too.
 _EVENT_WORDS = {
     "goal": """
-        buy bought purchase order transaction checkout pay paid book rent subscribe download install play listen
+        buy bought purchase order transaction pay paid rent subscribe download install play listen
         stream watch read like love favourite favorite fav star save bookmark upvote thumbsup share
     """,
     "interest": """
         view pv pageview viewitem productview detailview detail click tap selectitem open visit browse preview cart
-        addtocart addcart basket addtobasket wishlist addtowishlist begincheckout
+        addtocart addcart basket addtobasket wishlist addtowishlist checkout begincheckout
     """,
     "dislike": """
         skip hide hid hidden dislike unlike downvote thumbsdown notinterested dismiss block removefromcart removecart
@@ -137,6 +143,11 @@ def is_plural(name: str) -> bool:
     """Whether a name such as `friends` or `item_ids` says that a cell holds several ids."""
     word = plain(name)
     return bool(re.fullmatch(r"history|.*(list|ids)|.{2,}[^isu]s", word)) and word not in _SINGULAR
+
+
+def event_word(value: str) -> str:
+    """A value of an event column in one spelling: `Add to cart` is `add_to_cart`."""
+    return re.sub(r"(?<=\w)[-\s]+(?=\w)|\s+|,", "_", value.strip().casefold())
 
 
 def event_meaning(word: str) -> str | None:

@@ -30,6 +30,8 @@ class ReadOptions:
         skip_rows: How many lines to skip at the top of a text file or sheet, or a number by file: {"trust": 2}.
         sheet: Which sheet of a workbook to read, or a name by file: {"trust": "Friends"}.
         skip_bad_rows: Whether a faulty row is left out and counted, where it would be an error.
+        event_column: The column of an event log that says what kind of event each row is.
+        event_kinds: What its values mean: "goal", "interest", "dislike" or "ignore". "*" stands for all other values.
     """
 
     ratings_columns: Sequence[str | int] = ()
@@ -44,6 +46,8 @@ class ReadOptions:
     skip_rows: int | str | Mapping[str, int] = 0
     sheet: str | Mapping[str, str] | None = None
     skip_bad_rows: bool = False
+    event_column: str | int | None = None
+    event_kinds: str | Mapping[Any, str] | None = None
 
     def columns(self, flag: str) -> list[str]:
         """The columns that a flag such as `--trust_columns` names, as text."""

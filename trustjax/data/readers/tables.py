@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trustjax.data.ids import TEXT, as_text, is_rounded
+from trustjax.data.ids import TEXT, as_text, is_rounded, with_plain_spaces
 from trustjax.data.readers import times, values
 from trustjax.data.readers.cells import Cells, Reading
 from trustjax.errors import InputError
@@ -137,6 +137,8 @@ class Table:
                 self.check(blank, role, f"the {role} {{}} stands for a blank; put it in quotes if it is an id", cause)
         if (rounded := is_rounded(written, ids)).any():
             self.check(rows(rounded), role, f"the {role} {{}} was rounded, as a long number; save the column as text")
+        if (plain := with_plain_spaces(ids)) is not ids:  # as in text copied from a web page
+            ids = plain if self.cells.dialect else pc.if_else(pc.is_in(plain, ids), plain, ids)
         if len(ids) > 1 and len((merged := ids.dictionary_encode()).dictionary) < len(ids):  # as ` ann` and `"ann"`
             ids, codes = merged.dictionary, merged.indices.to_numpy()[codes]
         return pa.DictionaryArray.from_arrays(codes, ids, safe=False)

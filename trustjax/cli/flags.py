@@ -57,6 +57,7 @@ def _files(values: FlagValues, prefix: str = "A file of") -> None:
         values,
         event_column="The column of --interactions that holds the kind of event, if its name does not say so.",
         event_kinds="What its values mean, such as buy=goal,view=interest,skip=dislike,*=ignore.",
+        attribute_kinds="How to read columns of attributes, such as blurb=text,zip=category,url=ignore.",
         time_format="The form of ambiguous times, such as %d/%m/%Y.",
         skip_rows="How many lines to skip at the top of a file, such as 2, or trust=2 for one file of several.",
         sheet="The sheet of a workbook to read, such as Orders, or ratings=Stars,trust=Friends.",

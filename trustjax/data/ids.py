@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trustjax.errors import require
+from trustjax.errors import InputError, require
 from trustjax.prepared import once
 
 UNKNOWN = -1
@@ -151,23 +151,33 @@ def as_array(values: Any) -> pa.Array:
 
 def _from_python(values: Any) -> pa.Array | pa.ChunkedArray:
     dtype = getattr(values, "dtype", None)
+    if getattr(values, "ndim", 1) == 2:  # a row for each cell
+        rows = np.ascontiguousarray(values)
+        return pa.FixedSizeListArray.from_arrays(as_array(rows.ravel()), rows.shape[1])
     if getattr(dtype, "kind", "O") in "biufM" or str(dtype) in ("str", "string"):
         return pa.array(values, from_pandas=True)
     values = values.tolist() if hasattr(values, "tolist") else list(values)
     types = set(map(type, values)) - {type(None)}
     if any(issubclass(each, _LISTS) for each in types):
-        lists = [each if isinstance(each, _LISTS) else [each] if value_text(each) else [] for each in values]
-        if all(isinstance(each, np.ndarray) and each.dtype.kind == "f" for each in lists if len(each)):
-            elements = pa.array(np.concatenate([np.zeros(0, np.float32), *filter(len, lists)]))
-        else:
-            elements = as_array([element for each in lists for element in each])
-        return pa.LargeListArray.from_arrays(np.cumsum([0, *map(len, lists)]), elements)
+        return _from_lists(values)
     if types == {dict}:
         return pa.array([{}] * len(values))
-    if types in ({str}, {int}, {float}, {datetime.datetime}):
+    if types in ({str}, {int}, {float}, {int, float}, {datetime.datetime}):
         with contextlib.suppress(OverflowError, pa.ArrowInvalid):
             return pa.array(values, TEXT if types == {str} else None, from_pandas=True)
+    if types == {bytes}:
+        return pa.array(values, pa.binary(16) if {len(each) for each in values if each} == {16} else pa.large_binary())
     return pa.array(map(value_text, values), TEXT)
+
+
+def _from_lists(cells: list[Any]) -> pa.Array:
+    lists: list[Any] = [each if isinstance(each, _LISTS) else [each] if value_text(each) else [] for each in cells]
+    lists = [each.ravel() if isinstance(each, np.ndarray) else each for each in lists]
+    if all(isinstance(each, np.ndarray) and each.dtype.kind == "f" for each in lists if len(each)):  # vectors
+        elements = as_array(np.concatenate([np.zeros(0, np.float32), *filter(len, lists)]))
+    else:
+        elements = as_array([element for each in lists for element in each])
+    return pa.LargeListArray.from_arrays(np.cumsum([0, *map(len, lists)]), elements)
 
 
 def as_text(values: Any) -> pa.Array:
@@ -181,7 +191,10 @@ def as_text(values: Any) -> pa.Array:
         text = pc.if_else(whole, values.cast(pa.int64(), safe=False).cast(TEXT), values.cast(TEXT))
         values = pc.if_else(pc.is_nan(values), None, text)
     elif kind != TEXT:
-        values = values.cast(TEXT)
+        try:
+            values = values.cast(TEXT)
+        except pa.ArrowException:
+            raise InputError(f"a column of {kind} values is neither text, numbers nor times") from None
     return pc.utf8_trim_whitespace(values.fill_null("") if values.null_count else values)
 
 
@@ -216,6 +229,14 @@ def value_text(value: Any) -> str:
         return str(value)
     text = value.decode(errors="surrogateescape")
     return str(uuid.UUID(bytes=value)) if len(value) == 16 and not text.isprintable() else value.decode()
+
+
+def as_categories(text: pa.Array) -> pa.Array:
+    """The values of an attribute, given as text, in one spelling: `1.0` is `1`, and `True` is `true`."""
+    encoded = text.dictionary_encode()
+    names = _without_decimals(encoded.dictionary)
+    truths = pc.is_in(names, pa.array(["True", "TRUE", "False", "FALSE"], TEXT))
+    return pc.if_else(truths, pc.ascii_lower(names), names).take(encoded.indices)
 
 
 def with_plain_spaces(names: pa.Array) -> pa.Array:

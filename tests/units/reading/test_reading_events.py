@@ -67,7 +67,7 @@ def test_interactions_beside_ratings():
 def test_faults_in_an_event_log_are_named(saved):
     unclear = saved("user,item,depth\n" + CLEAN, "unclear")
     cases = {
-        "--interactions_columns": unclear,
+        "interactions_columns": unclear,
         "line 2: the count '-1' is negative": saved("a,x,1\na,y,-1\n"),
         "every count is 0": [("a", "x", 0)],
         "is empty": [],
@@ -164,8 +164,8 @@ def test_a_column_settles_its_dates(saved, cells, days):
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["24/01/15", "23/02/16"], "--time_format, such as %d/%m/%y or %y/%m/%d"),
-        (["31/01/2024", "01/31/2024"], "--time_format"),
+        (["24/01/15", "23/02/16"], "time_format, such as %d/%m/%y or %y/%m/%d"),
+        (["31/01/2024", "01/31/2024"], "time_format"),
         (["31/01/24", "30/01/24"], "could be read in several ways"),  # whether or not 2031 lies ahead
         (["2024-01-31 10:00 IST"], "unclear zone 'IST'"),
         (["10:00:00"], "is not a time"),
@@ -219,7 +219,7 @@ def test_periods_of_links_are_not_taken_for_weights():
     with pytest.raises(InputError, match="a weight or a period"):
         load_data(trust=dated, interactions=events)
     data = load_data(None, dated, ReadOptions(trust_columns=[1, 2, "", 3]), interactions=events)
-    assert (links(data), data.link_time.tolist()) == (LINKS, [1, 2])
+    assert (links(data), data.links.time.tolist()) == (LINKS, [1, 2])
 
 
 @pytest.mark.parametrize(

@@ -213,7 +213,7 @@ def test_a_record_is_never_split_into_ids():
 
 def test_a_sheet_is_chosen_by_name(saved):
     path = saved(workbook(Stars=[("user", "item", "rating"), *NUMBERED], Friends=NUMBERED_TRUST))
-    with pytest.raises(InputError, match=r"2 sheets \(Stars, Friends\); choose one with (--)?sheet"):
+    with pytest.raises(InputError, match=r"2 sheets \(Stars, Friends\); choose one with sheet"):
         load_data(path)
     with pytest.raises(InputError, match=r"no sheet 'Orders'.*it has Stars, Friends"):
         load_data(path, options=ReadOptions(sheet="Orders"))

@@ -64,7 +64,7 @@ def test_unusual_scales_are_ratings(name, seed):
     ],
 )
 def test_counts_given_as_ratings_are_refused(values):
-    with pytest.raises(InputError, match="--interactions"):
+    with pytest.raises(InputError, match="interactions"):
         load_data(rated(values))
     assert len(load_data(rated(values), options=ReadOptions(scale=(0, 1e9)))) == len(values)
 
@@ -79,7 +79,7 @@ def test_counts_given_as_ratings_are_refused(values):
     ],
 )
 def test_an_event_log_given_as_ratings_is_refused(saved, text):
-    with pytest.raises(InputError, match="--interactions"):
+    with pytest.raises(InputError, match="interactions"):
         load_data(saved(text))
 
 

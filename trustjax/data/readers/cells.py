@@ -125,7 +125,11 @@ class Cells:
             cells = self.peek(at)[:HEAD_ROWS]
             try:
                 self._heads[at] = self.text(cells).to_pylist()
-            except (pa.ArrowException, UnicodeError):  # such as images, which matter only if the column gets a role
+            except (
+                pa.ArrowException,
+                UnicodeError,
+                InputError,
+            ):  # such as images, which matter only if the column gets a role
                 self._heads[at] = ["?"] * len(cells)
         return self._heads[at]
 

@@ -151,14 +151,15 @@ def _entries(table: Table, value: Any, count: Any = 0.0, kind: Any = PLAIN) -> E
     refuse_hidden_lists(table, first, second)
     time: Any = table.times()
     if not table.kept.all():
-        first, second = _kept_ids(first, table.kept), _kept_ids(second, table.kept)
+        first, second = kept_ids(first, table.kept), kept_ids(second, table.kept)
         value, time, count, kind = (each[table.kept] if np.ndim(each) else each for each in (value, time, count, kind))
     value = value if np.ndim(value) else np.broadcast_to(float(value), len(first))
     notes = table.summary(), *left_out(table.reading.left_out)
     return Entries(first, second, value, time, notes, count, kind=kind)
 
 
-def _kept_ids(ids: pa.DictionaryArray, kept: np.ndarray) -> pa.DictionaryArray:
+def kept_ids(ids: pa.DictionaryArray, kept: np.ndarray) -> pa.DictionaryArray:
+    """Some rows of a column of ids, with just the ids that they use."""
     codes, is_used = ids.indices.to_numpy()[kept], np.zeros(len(ids.dictionary), bool)
     is_used[codes] = True
     return pa.DictionaryArray.from_arrays(

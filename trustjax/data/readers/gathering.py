@@ -21,9 +21,7 @@ _ROWS_AT_ONCE = 1 << 22
 def read_table(source: Source, reading: Reading) -> Table:
     """Reads a source, batch by batch, and settles its columns."""
     with opened(source, reading) as cells:
-        if not cells.names or not len(cells.peek(0)):
-            require(not reading.left_out.total(), f"{reading.label} has no row that can be read")
-            raise EmptyError(f"{reading.label} is empty: it has no rows of data")
+        check_has_rows(cells, reading)
         roles = assign_roles(cells, reading)
         columns: dict[str, list[pa.Array]] = {role: [] for role in roles if role not in ("clock", "month", "day")}
         encoders = {role: _Encoder() for role in columns if role not in ("time", reading.schema.number)}
@@ -31,6 +29,8 @@ def read_table(source: Source, reading: Reading) -> Table:
         for batch, places in cells.read(list(roles.values())):
             lines.append(places)
             for role, part in _with_whole_time(dict(zip(roles, batch, strict=True)), cells, reading).items():
+                is_flat = is_list(part.type) or not pa.types.is_nested(part.type)
+                require(is_flat, f"{reading.label}: the {role} column holds records; {reading.advice}")
                 if role in encoders and not is_list(part.type):
                     encoders[role].add(part)
                 else:
@@ -38,6 +38,13 @@ def read_table(source: Source, reading: Reading) -> Table:
         columns |= {role: [encoder.finish()] for role, encoder in encoders.items() if not columns[role]}
         check_rows(reading.label, rows := sum(map(len, lines)))
         return one_id_a_cell(Table(reading, cells, roles, columns, np.concatenate(lines), np.ones(rows, bool)))
+
+
+def check_has_rows(cells: Cells, reading: Reading) -> None:
+    """Raises `EmptyError` for a source without rows."""
+    if not cells.names or not len(cells.peek(0)):
+        require(not reading.left_out.total(), f"{reading.label} has no row that can be read")
+        raise EmptyError(f"{reading.label} is empty: it has no rows of data")
 
 
 class _Encoder:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from trustjax.data.readers.cells import Reading
 from trustjax.data.readers.dialects import DELIMITERS, Dialect
-from trustjax.data.readers.names import is_known, named_columns, plain
+from trustjax.data.readers.names import is_known, is_other_id, named_columns, plain
 from trustjax.data.readers.values import is_number, is_value
 
 # A blank line, a database's rule or footer, or a fence around pasted text.
@@ -95,18 +95,19 @@ class Opening:
 
 def find_opening(text: str, reading: Reading, delimiter: str | None = None) -> Opening:
     """Chooses the delimiter under which a header of known names fits the rows, or else most rows have one width."""
-    delimiters = [delimiter] if delimiter else [each for each in DELIMITERS if each in text] or [","]
+    delimiters = [delimiter] if delimiter else [each for each in DELIMITERS if each in text or each == ","]
     openings = [_with_known_header(_sampled(text, each, reading), reading) for each in delimiters]
     if reading.schema.is_list and not delimiter:  # one id a line, whatever it holds, unless a header says otherwise
         openings = [each for each in openings if len(each.names) > 1 and each.header_fits]
         openings.append(_with_known_header(_sampled(text, "\n", reading), reading))
     least = max(2, reading.schema.required)
-    return max(openings, key=lambda each: (each.header_fits, _agreement(each, least), _agreement(each, 2)))
+    best = max(openings, key=lambda each: (each.header_fits, _agreement(each, least), _agreement(each, 2)))
+    return _with_catalogue_header(best, reading) if reading.schema.is_catalogue and not best.names else best
 
 
 def with_any_header(opening: Opening, reading: Reading) -> Opening:
     """Without known names, a header is words above numbers or dates. Refuses to skip data, or to read prose."""
-    if opening.names:
+    if opening.names or reading.schema.is_catalogue:
         body = opening.below(opening.start)
         data = [at for at, row in opening.above(opening.start - 1).items() if body.includes(row)]
         if len(data) > 1 or (data and not all(map(str.isdecimal, opening.rows[data[0]]))):  # one may hold counts
@@ -136,6 +137,8 @@ def with_any_header(opening: Opening, reading: Reading) -> Opening:
 
 def is_header(row: Row, below: list[Row], reading: Reading) -> bool:
     """Whether the first of some rows has names that we know, or words above numbers or dates."""
+    if reading.schema.is_catalogue:
+        return _heads_attributes(row, Body(below), reading)
     return (_names_columns(row, below, reading) or _heads_values(row, Body(below))) and row[0] not in reading.known
 
 
@@ -195,9 +198,31 @@ def _with_known_header(opening: Opening, reading: Reading) -> Opening:
     return max(found)[-1] if found else opening
 
 
+def _with_catalogue_header(opening: Opening, reading: Reading) -> Opening:
+    """Attributes need names, so the first line as wide as the rows is their header, unless it is like them."""
+    for at, row in opening.above(max(opening.rows, default=0) + 1).items():
+        body = opening.below(at + 1)
+        names = _fitted(row, body, at in opening.quoted)
+        if body.width in (0, len(names)) and (any(names[1:]) or len(names) == 1 or row[0] in reading.known):
+            is_header = _heads_attributes(names, body, reading)
+            return dataclasses.replace(opening, names=names, start=at + 1) if is_header else opening
+    return opening
+
+
+def _heads_attributes(row: Row, body: Body, reading: Reading) -> bool:
+    if _names_columns(row, (), reading) or _numbers_columns(row, body):
+        return row[0] not in reading.known
+    recurs = any(name and name == cell for cells in body.rows for name, cell in zip(row, cells, strict=False))
+    is_alike = bool(body.digits) and body.fits(row)
+    return not (recurs or is_alike or is_value(row[0] or "?") or any(cell in reading.known for cell in row[:5]))
+
+
 def _names_columns(row: Row, others: Iterable[Row], reading: Reading) -> bool:
     if wanted := {name.casefold() for name in reading.flagged if name and not name.rstrip("-").isdigit()}:
         return set(map(plain, wanted)) <= set(map(plain, row))
+    if reading.schema.is_catalogue:  # its values are words of any sort, and its names may be numbers
+        ((role, (trained, *_)),) = reading.schema.roles.items()
+        return any(plain(c) in (role, trained, "id") or (is_known(c, reading.schema) and is_other_id(c)) for c in row)
     if any(map(is_number, row)) or (len(row) == 2 and row[0] == row[1]):
         return False
     if (body := Body(list(others))).ids.issuperset(row[:2]):

@@ -75,6 +75,7 @@ class Schema:
         number: The role that holds numbers, if any.
         flag: The flag that names the columns.
         is_lookup: Whether its ids are looked up in other data, and so may be copied from our output.
+        is_catalogue: Whether it has an id and any other columns, all of which are read.
     """
 
     roles: Mapping[str, Sequence[str]]
@@ -82,6 +83,7 @@ class Schema:
     number: str | None
     flag: str
     is_lookup: bool = False
+    is_catalogue: bool = False
 
     @property
     def id_roles(self) -> list[str]:
@@ -96,7 +98,7 @@ class Schema:
     @property
     def is_list(self) -> bool:
         """Whether it has one id a line."""
-        return len(self.roles) == 1
+        return len(self.roles) == 1 and not self.is_catalogue
 
 
 _PAIR = {"user": USER, "item": _ITEM}
@@ -112,6 +114,12 @@ OUTSIDE = Schema(_PAIR | _OUTPUTS, 3, "prediction", "a header", is_lookup=True)
 PAIRS = Schema(_PAIR, 2, None, "--pairs_columns", is_lookup=True)
 USERS = Schema({"user": [*USER, "id"]}, 1, None, "a header", is_lookup=True)
 ITEMS = Schema({"item": [*_ITEM, "id"]}, 1, None, "a header", is_lookup=True)
+
+
+def catalogue(role: str, id_column: str | None) -> Schema:
+    """A file of attributes of each "item" or "user". Its id may have a name that training found."""
+    names = [name for name in {"item": _ITEM, "user": USER}[role] if name not in ("title", "url", "content")]
+    return Schema({role: [plain(id_column or role), *names, "id"]}, 1, None, "a header", is_catalogue=True)
 
 
 def plain(name: str) -> str:

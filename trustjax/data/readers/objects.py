@@ -140,8 +140,13 @@ def _frame_columns(frame: Any) -> _Columns:
 
 def _mapping_columns(source: Mapping[Any, Any], reading: Reading) -> _Columns:
     parts, schema = list(source.values()), reading.schema
-    has_names = reading.flagged or sum(is_known(str(key), schema) for key in source) >= min(2, len(parts))
+    has_names = reading.flagged or sum(is_known(str(key), schema) for key in source) >= min(
+        2, schema.required, len(parts)
+    )
     if all(isinstance(part, Mapping) for part in parts):
+        if not has_names and schema.is_catalogue:  # a record for each id
+            names, columns = _columns(parts, reading)
+            return [*schema.roles, *names], [list(source), *columns]
         if not has_names:
             triples = ((user, item, value) for user, part in source.items() for item, value in part.items())
             return (), list(zip(*triples, strict=True))
@@ -149,7 +154,7 @@ def _mapping_columns(source: Mapping[Any, Any], reading: Reading) -> _Columns:
             return list(source), [[part[row] for row in parts[0]] for part in parts]
     require(all(map(_is_collection, parts)), f"{reading.label} must map the name of each column to its values")
     columns = [getattr(part, "array", part) if hasattr(part, "__getitem__") else list(part) for part in parts]
-    if not has_names:
+    if not has_names and not schema.is_catalogue:
         keys = {key for key in source if isinstance(key, str)}
         lists_users = any(not keys.isdisjoint(map(value_text, column[:100])) for column in columns)
         require(

@@ -32,6 +32,8 @@ class ReadOptions:
         skip_bad_rows: Whether a faulty row is left out and counted, where it would be an error.
         event_column: The column of an event log that says what kind of event each row is.
         event_kinds: What its values mean: "goal", "interest", "dislike" or "ignore". "*" stands for all other values.
+        attribute_kinds: How to read columns of attributes, by name: as a "category", "set", "number", "date", "text"
+            or "vector", or to "ignore".
     """
 
     ratings_columns: Sequence[str | int] = ()
@@ -48,6 +50,7 @@ class ReadOptions:
     skip_bad_rows: bool = False
     event_column: str | int | None = None
     event_kinds: str | Mapping[Any, str] | None = None
+    attribute_kinds: str | Mapping[str, str] | None = None
 
     def columns(self, flag: str) -> list[str]:
         """The columns that a flag such as `--trust_columns` names, as text."""

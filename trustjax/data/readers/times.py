@@ -17,7 +17,7 @@ from trustjax.errors import InputError, require
 
 _YEAR_1990, _YEAR_2060 = 631_152_000, 2_840_140_800  # the span in which a number's size tells its unit
 _SPREADSHEET_1970, _DAY = 25_569, 86_400
-_SMALLEST_EPOCH, _LARGEST_SECONDS = 1e7, 1e10  # in 1970 and 2286
+SMALLEST_EPOCH, _LARGEST_SECONDS = 1e7, 1e10  # in 1970 and 2286
 _TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _NO_TIME = values.MISSING | {"NaT", "nan", "NaN"}
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?)?")
@@ -54,14 +54,14 @@ def are_times(cells: Sequence[str], *, expected: bool) -> bool:
         return are_dates(dates)
     if numbers.max() < _SPREADSHEET_1970:  # such as ratings and counts
         return False
-    is_large = np.median(numbers) >= _SMALLEST_EPOCH
+    is_large = np.median(numbers) >= SMALLEST_EPOCH
     is_recent = _is_recent(np.median(_from_numbers(numbers)))
     return bool(is_large or is_recent if expected else is_large and is_recent)
 
 
 def is_calendar(time: np.ndarray) -> bool:
     """Whether parsed times are seconds since 1970, and not periods."""
-    return bool(max(np.nanmax(time, initial=0), -np.nanmin(time, initial=0)) >= _SMALLEST_EPOCH)
+    return bool(max(np.nanmax(time, initial=0), -np.nanmin(time, initial=0)) >= SMALLEST_EPOCH)
 
 
 def check_same_clock(*columns: np.ndarray | None) -> None:
@@ -170,7 +170,7 @@ def _from_text(cells: list[str], time_format: str | None) -> np.ndarray:
     has_dates = np.isfinite(seconds[~is_number]).any()
     seconds[is_number] = _from_numbers(seconds[is_number])
     if has_dates:  # epoch numbers may stand among dates, but periods may not
-        seconds[is_number & (seconds != 0) & (np.abs(seconds) < _SMALLEST_EPOCH)] = np.inf
+        seconds[is_number & (seconds != 0) & (np.abs(seconds) < SMALLEST_EPOCH)] = np.inf
     return seconds
 
 

@@ -24,6 +24,7 @@ from .evaluation.report import write_report
 from .evaluation.trust_check import trust_check
 from .files import updating
 from .fitting import fit
+from .graph.auditing import audit
 from .graph.cliques import trust_cliques
 from .graph.degrees import trust_degrees
 from .graph.propagation import propagate_trust
@@ -74,6 +75,7 @@ __all__ = [
     "TrustSVD",
     "TrustWalker",
     "UserCF",
+    "audit",
     "evaluate",
     "fit",
     "given_split",

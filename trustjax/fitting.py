@@ -8,11 +8,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trustjax.data.dataset import Dataset
-from trustjax.data.ids import UNKNOWN, as_ids
 from trustjax.data.splits import Split, given_split
 from trustjax.errors import require
 from trustjax.files import PathLike, check_writable
+from trustjax.graph.auditing import notes_on_floods
 from trustjax.graph.defence import Defence, defend
+from trustjax.graph.floods import Rules, find_floods, standing_in
 from trustjax.recipes.biases import Bias
 from trustjax.recipes.config import Config
 from trustjax.recipes.hyperparameters import search_space
@@ -68,7 +69,7 @@ def fit(
     config = as_config(config)
     config = config.replace(task=task) if task else config
     config = config if anchors is None else config.replace(defend=True)
-    data = usable_data(config, data)
+    given, data = data, usable_data(config, data)
     data = dataclasses.replace(data, repeats=True) if repeats else data
     data = dataclasses.replace(data, fewest_users=1) if public_activity else data
     data = data.without_times() if ignore_time else data
@@ -83,7 +84,7 @@ def fit(
     if output is not None:
         check_writable(output)
     run = Run(seed, progress, validation=validation, notes=_notes_on_time(data, validation) + _notes_on_items(data))
-    whole, defence = data, _defence(config, data, anchors, run)
+    whole, defence = data, _defence(config, data if config.defend else given, anchors, run)  # `given` has any links
     data = counted(whole, defence)
 
     def identity() -> str:
@@ -132,13 +133,21 @@ def usable_data(config: Config, data: Dataset) -> Dataset:
 
 
 def _defence(config: Config, data: Dataset, anchors: Any, run: Run) -> Defence | None:
-    if not config.defend or (data.links is None and anchors is None):
+    """Every fit with links looks for floods and says what it found, but sets nothing aside unless asked to."""
+    floods = None
+    if data.links is not None or anchors is not None:
+        with run.phase("audit"):
+            if (levels := standing_in(data, anchors)) is not None:
+                floods = find_floods(data, levels, Rules())
+                run.notes.extend(notes_on_floods(data, floods))
+    if not config.defend:
         return None
-    rows = None if anchors is None else data.users.find(as_ids(anchors))
-    require(rows is None or (rows != UNKNOWN).any(), "the data has none of the anchors")
-    with run.phase("standing"):
-        defence, note = defend(data, None if rows is None else rows[rows != UNKNOWN])
-    run.notes.append(note)
+    if floods is None:
+        run.notes.append("defence: stood down, as too few links vouch for anyone; name real users with --anchors")
+        return None
+    with run.phase("defence"):
+        defence = defend(data, floods)
+    run.notes.append(defence.summary(data))
     return defence
 
 

@@ -74,12 +74,16 @@ def _device(values: FlagValues, help: str) -> None:
     _choice(values, "device", "cpu gpu tpu", f"{help} By default, the best there is.")
 
 
-def data(values: FlagValues) -> None:
-    """The flags that name data and a seed."""
+def _files_or_dataset(values: FlagValues) -> None:
     _files(values)
     _text(
         values, dataset="In place of files: filmtrust, epinions, ciao, synthetic_interactions or synthetic (default)."
     )
+
+
+def data(values: FlagValues) -> None:
+    """The flags that name data and a seed."""
+    _files_or_dataset(values)
     flags.DEFINE_integer("seed", 0, "Seeds every random choice.", lower_bound=0, upper_bound=2**31, flag_values=values)
     _device(values, "Where to train.")
 
@@ -222,6 +226,12 @@ def _evaluate(values: FlagValues) -> None:
     _switches(values, trust_check="Compare the real graph with a rewired one and with none.")
 
 
+def _audit(values: FlagValues) -> None:
+    _files_or_dataset(values)
+    _text(values, anchors="A file of users known to be real, one a line. By default, the most trusted are taken to be.")
+    _table(values)
+
+
 class Command(NamedTuple):
     """What a command does, its flags, and the module of this package that has a function of its name."""
 
@@ -239,4 +249,5 @@ COMMANDS = {
     "follow": Command("List people whom users are likely to trust.", lambda values: _asking(values, "user"), "serving"),
     "embeddings": Command("Write the users' or the items' vectors.", _embeddings, "serving"),
     "update": Command("Save a model with new activity, or without some users or items.", _update, "serving"),
+    "audit": Command("List accounts that nobody vouches for and that act together.", _audit, "auditing"),
 }

@@ -58,8 +58,14 @@ def lists_for(users: Users, request: Request, *, rated: bool = False) -> Answer:
     rankers, size = _placed(fitted.ranker, shape[0])
 
     def block(positions: np.ndarray, profiles: Profiles) -> None:
+        if request.personal or fitted.defence is None:
+            return serve(positions, profiles, request.shelf)
+        for some, shelf in _by_shelf(fitted, request.shelf, fitted.defence.sees_group_items(profiles)):
+            serve(positions[some], profiles.take(some), shelf)
+
+    def serve(positions: np.ndarray, profiles: Profiles, shelf: Shelf) -> None:
         own = request._replace(
-            excluded=None if request.excluded is None else rows_or_empty(request.excluded, positions)
+            shelf=shelf, excluded=None if request.excluded is None else rows_or_empty(request.excluded, positions)
         )
         if request.personal:
             own = own._replace(shelf=own.shelf.only(shelves.personal(request.personal, fitted.ranker.data, profiles)))
@@ -75,6 +81,12 @@ def lists_for(users: Users, request: Request, *, rated: bool = False) -> Answer:
     if request.shelf.count:
         users.in_blocks(1 if request.personal else size, block)
     return answer
+
+
+def _by_shelf(fitted: Fitted, shelf: Shelf, of_group: np.ndarray) -> list[tuple[np.ndarray, Shelf]]:
+    """The askers who are of a group, with the whole shelf, and the others, with the core's part of it."""
+    parts = (np.flatnonzero(of_group), shelf), (np.flatnonzero(~of_group), fitted.for_core(shelf))
+    return [(askers, own) for askers, own in parts if len(askers) and own.count]
 
 
 def _placed(scorer: Any, askers: int) -> tuple[Any, int]:
@@ -179,13 +191,15 @@ def comparer_of(fitted: Fitted) -> Compares:
 def similar_to(fitted: Fitted, items: np.ndarray, shelf: Shelf, count: int) -> Lists:
     """Where a model's vectors say nothing of an item, its attributes do."""
     lists, (comparers, size) = Lists.empty(len(items), count), _placed(comparer_of(fitted), len(items))
+    of_group = np.zeros(len(items), bool) if fitted.defence is None else fitted.defence.group_items[items]
 
     def block(start: int, stop: int) -> None:
-        lists.put(slice(start, stop), next(comparers).similar(items[start:stop], shelf, count))
-        unplaced = start + np.flatnonzero(lists.items[start:stop, 0] == UNKNOWN)
-        if len(unplaced) and fitted.data.item_attributes is not None:
-            lists.put(unplaced, fitted.likeness.similar(items[unplaced], shelf, count))
+        for some, own in _by_shelf(fitted, shelf, of_group[start:stop]):
+            positions = start + some
+            lists.put(positions, next(comparers).similar(items[positions], own, count))
+            unplaced = positions[lists.items[positions, 0] == UNKNOWN]
+            if len(unplaced) and fitted.data.item_attributes is not None:
+                lists.put(unplaced, fitted.likeness.similar(items[unplaced], own, count))
 
-    if shelf.count:
-        in_chunks(block, len(items), size)
+    in_chunks(block, len(items), size)
     return lists

@@ -12,6 +12,7 @@ from trustjax.data.arrays import floats
 from trustjax.data.dataset import Dataset
 from trustjax.data.events import GOAL, RATING, UNRATED, Events, Links
 from trustjax.graph.defence import Defence
+from trustjax.graph.floods import Rules
 from trustjax.serving import axes
 from trustjax.serving.encoding import Builder
 from trustjax.serving.fitted import Fitted, counted
@@ -49,7 +50,10 @@ def converted(content: Plain, format: int) -> Plain:
     content = _from_format_1(content) if format == 1 else content
     old = content["fitted"]
     data = _data(old["data"])
-    defence = Builder().build(Defence, old.get("defence"))
+    defence = None
+    if aside := old.get("defence"):  # it knew no groups; they are found when new rows are merged
+        no_items, no_users = np.zeros(len(data.items), bool), np.zeros(len(data.users), bool)
+        defence = Defence(aside["standing"], aside["pairs"], aside["links"], no_items, no_users, Rules())
     axes.check(Fitted(data, None, defence), data)  # type: ignore[arg-type]
     fitted = Fitted(data, _scorer(old["scorer"], counted(data, defence)), defence)
     if old.get("recent") is not None:

@@ -21,6 +21,7 @@ from trustjax.prepared import once
 from trustjax.serving import axes
 from trustjax.serving.scorer import Compares, Ranks, Rates, Scorer, ranker_of, rater_of
 from trustjax.serving.shelves import Shelves
+from trustjax.serving.top import Shelf
 from trustjax.threads import in_chunks
 
 T = TypeVar("T")
@@ -63,6 +64,13 @@ class Fitted:
         from trustjax.serving.likeness import Likeness  # it brings Numba with it
 
         return Likeness(self.ranker.data)
+
+    def for_core(self, shelf: Shelf) -> Shelf:
+        """A shelf less the items that the defence leaves to groups of unvouched users."""
+        defence = self.defence
+        if defence is None or not defence.group_items.any():
+            return shelf
+        return shelf.kept(defence, lambda: shelf.within(~defence.group_items))
 
     def can_keep_beside(self, recent: Dataset) -> bool:
         """Whether there are few users, whose rows lead only to known items and to known users without new events."""

@@ -64,7 +64,7 @@ SAVED_TYPES = {
     "peers": "trustblend.signals.peers:Peers",
     "order": "trustblend.signals.order:Order",
     "kinds": "trustblend.signals.kinds:Kinds",
-    "repeats": "trustblend.signals.repeats:Repeats",
+    "own_items": "trustblend.signals.own_items:OwnItems",
 }
 
 

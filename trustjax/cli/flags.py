@@ -43,7 +43,9 @@ def _files(values: FlagValues, prefix: str = "A file of") -> None:
         ratings=f"{prefix} ratings: user, item, rating and optional time.",
         interactions=f"{prefix} clicks, plays or purchases: user, item, and optional count and time.",
         trust=f"{prefix} links: truster, trustee, and optional weight and time.",
-        distrust=f"{prefix} links that count as negative.",
+        distrust=f"{prefix} blocks, or other links that count as negative.",
+        item_attributes=f"{prefix} items: an id, and any categories, numbers, dates, text or vectors.",
+        user_attributes=f"{prefix} users, likewise.",
     )
     _lists(
         values,

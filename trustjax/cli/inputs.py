@@ -34,7 +34,8 @@ def read_options(flags: FlagValues) -> ReadOptions:
 
 def data_files(flags: FlagValues) -> dict[str, Any]:
     """The files of events and links that were given, by the names that `load_data` and `with_activity` take."""
-    return {name: flags[name].value for name in ("ratings", "interactions", "trust", "distrust") if flags[name].value}
+    names = "ratings", "interactions", "trust", "distrust", "item_attributes", "user_attributes"
+    return {name: flags[name].value for name in names if flags[name].value}
 
 
 def read_data(flags: FlagValues) -> Dataset:
@@ -75,7 +76,7 @@ def read_held_out(flags: FlagValues, name: str, data: Dataset) -> Dataset | None
         except InputError as error:
             if flags.held_out or not flags.interactions or "no rating column" not in str(error):
                 raise
-    return load_test(interactions=path, options=options)
+    return load_test(interactions=path, options=options, kinds=data.kinds)
 
 
 def read_anchors(flags: FlagValues, data: Dataset) -> pa.Array | None:

@@ -111,7 +111,7 @@ def resized(matrix: sp.csr_array, height: int, width: int) -> sp.csr_array:
 
 def take_known(table: np.ndarray, rows: np.ndarray, default: float = 0) -> np.ndarray:
     """`table[rows]`, with `default` for `UNKNOWN`, which plain indexing would wrap to the last row."""
-    taken = table[rows]
+    taken = table[rows] if len(table) else np.empty(rows.shape + table.shape[1:], table.dtype)
     taken[rows == UNKNOWN] = default
     return taken
 

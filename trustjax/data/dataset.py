@@ -145,8 +145,8 @@ class Dataset:
         """Those of `tally` that models learn from."""
         return take(self.tally, self._counts)
 
-    @stored
-    def user_counts(self) -> Annotated[np.ndarray, "users"]:
+    @once
+    def user_counts(self) -> np.ndarray:
         """How many items each user has."""
         return np.bincount(self.user, minlength=len(self.users))
 

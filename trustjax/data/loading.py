@@ -2,14 +2,18 @@
 
 import dataclasses
 import os
+from collections.abc import Mapping
 
 import numpy as np
 import scipy.sparse as sp
 
+from trustjax.data.attributes import Attributes
 from trustjax.data.clock import few_of, time_text, usual_range
 from trustjax.data.dataset import Dataset
-from trustjax.data.events import GOAL, RATING, UNRATED, Events, Links, Log, size, take
-from trustjax.data.ids import Ids
+from trustjax.data.events import FIRST_WORD, GOAL, RATING, UNRATED, Events, Links, Log, size, take
+from trustjax.data.ids import Ids, as_ids
+from trustjax.data.merging import merged
+from trustjax.data.readers import AttributeRows, read_attributes
 from trustjax.data.readers.cells import Source, is_path
 from trustjax.data.readers.entries import Entries, left_out, read_events, read_links
 from trustjax.data.readers.options import DEFAULT_OPTIONS, ReadOptions
@@ -24,8 +28,10 @@ def load_data(
     *,
     interactions: Source | None = None,
     distrust: Source | None = None,
+    item_attributes: Source | None = None,
+    user_attributes: Source | None = None,
 ) -> Dataset:
-    """Reads ratings, an event log of `interactions`, or both, and any links of trust and distrust.
+    """Reads ratings, an event log of `interactions`, or both; any links of trust and distrust; and any attributes.
 
     Each is a path, a DataFrame, an Arrow table, a mapping of columns, a sequence of rows or records, or a SciPy matrix
     whose row and column numbers are the ids.
@@ -33,7 +39,7 @@ def load_data(
     given = {kind: each for kind, each in (("ratings", ratings), ("interactions", interactions)) if each is not None}
     require(given, "give ratings or interactions")
     name = " and ".join(os.fspath(each) if is_path(each) else kind for kind, each in given.items())
-    if sum(map(is_path, (ratings, interactions, trust, distrust))) > 1:
+    if sum(map(is_path, (ratings, interactions, trust, distrust, item_attributes, user_attributes))) > 1:
         options = options.for_several_files()
     rows, links = read_events(ratings, interactions, options), None
     if trust is not None or distrust is not None:
@@ -55,16 +61,43 @@ def load_data(
         _check_shares_users(data, data.graph, "trust")
     if distrust is not None:
         _check_shares_users(data, data.distrust, "distrust")
-    return data
+    return with_attributes(data, *_read_attributes(data, item_attributes, user_attributes, options))
+
+
+def _read_attributes(
+    data: Dataset, items: Source | None, users: Source | None, options: ReadOptions
+) -> tuple[AttributeRows | None, AttributeRows | None]:
+    of_items = None if items is None else read_attributes(items, "item", options, data.items)
+    of_users = None if users is None else read_attributes(users, "user", options, data.users)
+    for name in options.mapping("attribute_kinds"):
+        is_used = any(name not in rows.unmatched for rows in (of_items, of_users) if rows is not None)
+        require(is_used, f"--attribute_kinds names {name!r}, which is no column of the items' or users' attributes")
+    return of_items, of_users
+
+
+def with_attributes(data: Dataset, items: AttributeRows | None, users: AttributeRows | None) -> Dataset:
+    """Data without attributes, with these. Ids that have no events follow the others."""
+    if items is None and users is None:
+        return data
+    catalogue = items and Attributes.of_items(items.id_column, items.columns, len(items.ids))
+    people = users and Attributes.of_users(users.id_column, users.columns, len(users.ids), items=catalogue)
+    user_ids, item_ids = (Ids(rows.ids if rows else as_ids([])) for rows in (users, items))
+    new = Dataset(user_ids, item_ids, Events.of([], [], GOAL), item_attributes=catalogue, user_attributes=people)
+    notes = (*data.notes, *(note for rows in (items, users) if rows for note in rows.notes))
+    return dataclasses.replace(merged(data, new), declared_scale=data.declared_scale, notes=notes)
 
 
 def load_test(
-    ratings: Source | None = None, options: ReadOptions = DEFAULT_OPTIONS, *, interactions: Source | None = None
+    ratings: Source | None = None,
+    options: ReadOptions = DEFAULT_OPTIONS,
+    *,
+    interactions: Source | None = None,
+    kinds: Mapping[str, str] | None = None,
 ) -> Dataset:
-    """Reads held-out ratings or interactions. Unlike training ratings, these may all be equal."""
+    """Reads held-out ratings, which may all be equal, or interactions. `kinds` are those of the training data."""
     require(ratings is not None or interactions is not None, "give ratings or interactions")
     name = "test interactions" if ratings is None else "test ratings"
-    data = assemble(read_events(ratings, interactions, options), None, name, options)
+    data = assemble(read_events(ratings, interactions, options, known=kinds), None, name, options)
     require(len(data), "the test file has no ratings or interactions: every row is blank, unrated or has a count of 0")
     return data
 
@@ -78,11 +111,14 @@ def load_activity(
     *,
     interactions: Source | None = None,
     distrust: Source | None = None,
+    item_attributes: Source | None = None,
+    user_attributes: Source | None = None,
 ) -> Dataset:
     """New rows for `data` and its `recent` ones, with ids of their own and on its scales. Any source may be empty."""
     if options.scale is None and data.has_ratings and np.ptp(data.scale):
         options = dataclasses.replace(options, scale=data.scale)
-    rows = read_events(ratings, interactions, options, allow_empty=True)
+    known = data.kinds if recent is None else recent.kinds
+    rows = read_events(ratings, interactions, options, allow_empty=True, known=known)
     links = read_links(trust, options, data.full_trust, distrust=distrust, allow_empty=True)
     check_same_clock(None if data.events.time is None else np.array([data.newest]), rows.time, links.time)
     now = max(data.newest, -np.inf if recent is None else recent.newest)
@@ -91,13 +127,33 @@ def load_activity(
         is_block = (links.value < 0) & (links.time is None or np.isnan(links.time))
         links = links._replace(time=np.where(is_block, np.nan, _dated(links, data, now)))
     users, items = Ids.collect(rows.first, links.first, links.second), Ids.collect(rows.second)
-    events = _events(rows, users, items)
+    events = _events(rows, users, items, known | rows.kinds)
     numbered = _links(links, users, data.full_trust, options.undirected) if len(links.value) else None
     if data.events.time is None:
         events = dataclasses.replace(events, time=None)
     if numbered and (data.links is None or data.links.time is None):
         numbered = dataclasses.replace(numbered, time=None)
-    return Dataset(users, items, events, numbered)
+    new = Dataset(users, items, events, numbered, kinds=known | rows.kinds)
+    if item_attributes is not None:
+        new = merged(new, _new_attributes(data, "item", item_attributes, options))
+    if user_attributes is not None:
+        new = merged(new, _new_attributes(data, "user", user_attributes, options))
+    return new
+
+
+def _new_attributes(data: Dataset, role: str, source: Source, options: ReadOptions) -> Dataset:
+    """Rows that are read and encoded as in training. A model that had no catalogue keeps a new one for filters."""
+    trained, nobody, events = getattr(data, f"{role}_attributes"), Ids(as_ids([])), Events.of([], [], GOAL)
+    require(trained or role == "item", "this model learned without users' attributes, and needs retraining to use them")
+    settled = {"id_column": trained.id_column, "kinds": trained.kinds} if trained else {"kinds": {}}
+    rows = read_attributes(source, role, options, getattr(data, f"{role}s"), **settled)
+    if not len(rows.ids):
+        return Dataset(nobody, nobody, events)
+    arguments = rows.id_column, rows.columns, len(rows.ids), trained or Attributes.of_items("", {}, 0)
+    if role == "item":
+        return Dataset(nobody, Ids(rows.ids), events, item_attributes=Attributes.of_items(*arguments))
+    wished = data.item_attributes if trained.wishes.shape[1] else None
+    return Dataset(Ids(rows.ids), nobody, events, user_attributes=Attributes.of_users(*arguments, wished))
 
 
 def _dated(rows: Entries, data: Dataset, now: float) -> np.ndarray:
@@ -115,9 +171,9 @@ def _dated(rows: Entries, data: Dataset, now: float) -> np.ndarray:
 def assemble(rows: Entries, links: Entries | None, name: str, options: ReadOptions = DEFAULT_OPTIONS) -> Dataset:
     """Numbers the ids, and notes the rows that will not count."""
     users, items = Ids.collect(rows.first, *(links[:2] if links else ())), Ids.collect(rows.second)
-    events, on_times = _within_usual_times(_events(rows, users, items), "events")
+    events, on_times = _within_usual_times(_events(rows, users, items, rows.kinds), "events")
     scale = options.scale and (float(options.scale[0]), float(options.scale[1]))
-    data = Dataset(users, items, events, None, scale, name=name)
+    data = Dataset(users, items, events, None, scale, name=name, kinds=rows.kinds)
     notes = [*rows.notes, *_event_notes(data), *on_times]
     if links:
         weights = np.nan_to_num(links.value[users.find(links.first) != users.find(links.second)])
@@ -133,8 +189,11 @@ def assemble(rows: Entries, links: Entries | None, name: str, options: ReadOptio
     return dataclasses.replace(data, notes=tuple(notes))
 
 
-def _events(rows: Entries, users: Ids, items: Ids) -> Events:
-    kind = np.where(rows.count > 0, np.int16(GOAL), np.where(np.isnan(rows.value), np.int16(UNRATED), np.int16(RATING)))
+def _events(rows: Entries, users: Ids, items: Ids, kinds: Mapping[str, str]) -> Events:
+    codes = {word: code for code, word in enumerate(kinds, FIRST_WORD)}
+    kind = np.array([*(codes[word] for word in rows.kinds), RATING, GOAL], np.int16)[rows.kind]
+    if np.any(is_rating := kind == RATING):
+        kind = np.where(is_rating & np.isnan(rows.value), np.int16(UNRATED), kind)
     return Events.of(users.find(rows.first), items.find(rows.second), kind, rows.value, rows.count, rows.time)
 
 

@@ -4,11 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trustjax.data import planting
 from trustjax.data.arrays import pair_keys, unit_rows
 from trustjax.data.dataset import Dataset
 from trustjax.data.ids import as_text
-from trustjax.data.loading import assemble
-from trustjax.data.readers import Entries, ReadOptions
+from trustjax.data.loading import assemble, with_attributes
+from trustjax.data.readers import AttributeRows, Entries, ReadOptions
 from trustjax.errors import require
 
 _RANK = 4
@@ -31,6 +32,11 @@ def synthetic_data(
     drift: float = 0.0,
     dated_links: bool = False,
     enemies: int = 0,
+    catalogue: bool = False,
+    new_items: float = 0.0,
+    kinds: bool = False,
+    order: float = 0.0,
+    repeats: float = 0.0,
     seed: int = 0,
 ) -> Dataset:
     """Makes synthetic ratings from 1 to 5, with times. User `u{n}` belongs to community `n % communities`.
@@ -48,6 +54,11 @@ def synthetic_data(
         drift: How far, in stars, a typical user's level and a typical item's quality move over the whole span.
         dated_links: Whether links have times too.
         enemies: How many links of distrust to add, each to the community whose ratings are most unlike the user's.
+        catalogue: Whether items and users have attributes. Most of them hint at the community.
+        new_items: The share of the catalogue's items whose events are left out.
+        kinds: Whether an event log has views, carts, buys and skips. Users go on to buy what they would rate highly.
+        order: The share of each user's events that follow on from the one before, in an order common to all.
+        repeats: How many times, on average, a user of an event log returns to an item. They return to what they like.
         seed: The same seed gives the same data.
     """
     raters = users if raters is None else raters
@@ -56,6 +67,11 @@ def synthetic_data(
     require(0 <= trust_signal <= 1, "trust_signal must be from 0 to 1")
     require(0 <= trends <= 1 and drift >= 0, "trends must be from 0 to 1, and drift 0 or more")
     require(enemies == 0 or (enemies > 0 and communities > 1), "enemies need two communities or more")
+    require(
+        0 <= order <= 1 and 0 <= new_items < 1 and repeats >= 0, "order and new_items are shares, and repeats a mean"
+    )
+    require(interactions or not (kinds or repeats), "kinds and repeats need interactions=True")
+    require(catalogue or not new_items, "new_items needs catalogue=True")
     rng = np.random.default_rng(seed)
     activity = rng.lognormal(0, tail, users)
     user, item = _draw_pairs(rng, ratings, activity[:raters], rng.lognormal(0, 1.3 * tail, items), communities, 0.5)
@@ -78,11 +94,29 @@ def synthetic_data(
     weight = np.repeat([1.0, -1.0], [len(keys), len(hostile)])
     keys, link_time = np.append(keys, hostile), _seconds(np.append(link_time, rng.random(len(hostile))))
 
-    rows = Entries(_named("u", user), _named("i", item), np.clip(np.rint(score), 1, 5), _seconds(when))
+    log = planting.Log(user, item, score, when, 1.0 + returns)
+    if order:
+        log = planting.in_order(log, order, items, communities, rng)
+    if new_items:
+        log = log.take((rng.random(items) >= new_items)[log.item])
+    if repeats:
+        log = planting.with_repeats(log, repeats, rng)
+    if kinds:
+        log = planting.with_kinds(log, rng)
+    rows = Entries(_named("u", log.user), _named("i", log.item), np.clip(np.rint(log.score), 1, 5), _seconds(log.when))
     if interactions:
-        rows = rows._replace(value=np.full(len(user), np.nan), count=1.0 + returns)
+        rows = rows._replace(value=np.full(len(log.user), np.nan), count=log.count)
+    rows = rows._replace(kind=log.kind if interactions else -2, kinds=planting.KINDS if kinds else {})
     trust = Entries(_named("u", keys >> 32), _named("u", keys & 0xFFFFFFFF), weight, link_time if dated_links else None)
-    return assemble(rows, trust, "synthetic data", ReadOptions(scale=None if interactions else (1, 5)))
+    data = assemble(rows, trust, "synthetic data", ReadOptions(scale=None if interactions else (1, 5)))
+    if not catalogue:
+        return data
+    of_items, of_users = planting.item_columns(traits, communities, rng), planting.user_columns(users, communities, rng)
+    return with_attributes(
+        data,
+        AttributeRows(_named("i", np.arange(items)), "item", (), of_items),
+        AttributeRows(_named("u", np.arange(users)), "user", (), of_users),
+    )
 
 
 def _draw_enemies(

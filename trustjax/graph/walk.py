@@ -6,12 +6,13 @@ that would cross more than a budget of edges, the longest rows are sampled evenl
 
 import dataclasses
 import threading
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import Rows, rows_of
+from trustjax.data.arrays import Rows, rows_of, sorted_matrix
 from trustjax.data.ids import UNKNOWN
 from trustjax.graph.rows import indices, keep_best, kernel, subroutine
 
@@ -115,6 +116,23 @@ def padded(matrix: sp.csr_array) -> Reached:
     found = Reached(np.full(used.shape, UNKNOWN, np.int32), np.zeros(used.shape, np.float32))
     found.nodes[used], found.weights[used] = matrix.indices, matrix.data
     return found
+
+
+def trimmed(found: Reached) -> Reached:
+    """Without the columns that are all padding."""
+    width = (found.nodes != UNKNOWN).sum(axis=1).max(initial=1)
+    return Reached(*(np.ascontiguousarray(each[:, :width]) for each in found))
+
+
+def joined(parts: Sequence[Reached]) -> Reached:
+    """Each query's nodes of all the parts."""
+    return Reached(*(np.hstack(arrays) for arrays in zip(*parts, strict=True)))
+
+
+def as_matrix(found: Reached, ends: int) -> sp.csr_array:
+    """Undoes `padded`."""
+    used = found.nodes != UNKNOWN
+    return sorted_matrix(found.weights[used], used.sum(axis=1), found.nodes[used], ends)
 
 
 def _own_rows(matrix: sp.csr_array) -> Reached:

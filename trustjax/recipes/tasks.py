@@ -71,7 +71,9 @@ def relevant_items(split: Split) -> tuple[sp.csr_array, np.ndarray]:
     A pair is relevant if it is liked on the training data's scale, or is a goal without a rating.
     """
     train, test = split.train, split.test
-    liked = dataclasses.replace(test, declared_scale=train.scale).liked if train.has_ratings else test.liked
+    kinds = {word: train.kinds.get(word, meaning) for word, meaning in test.kinds.items()}
+    test = dataclasses.replace(test, declared_scale=train.fixed_scale or test.declared_scale, kinds=kinds)
+    liked = test.liked
     relevant = pair_matrix(test.user[liked], test.rows_in(train)[1][liked], (len(test.users), len(train.items)))
     return relevant, np.bincount(test.user[liked], minlength=len(test.users))
 

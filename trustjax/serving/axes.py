@@ -100,6 +100,9 @@ def _check_parts(data: Dataset, shape: tuple[int, int]) -> None:
         raise ValueError("the users' attributes do not fit the items'")
     if not (data.events.is_sorted and (data.links is None or data.links.is_sorted)):
         raise ValueError("the rows are out of order")
+    starts, counts = data.event_starts, data.item_counts
+    if (np.diff(starts) < 0).any() or counts.min(initial=0) < 0 or counts.sum() > starts[-1]:
+        raise ValueError("the counts do not fit the events")
 
 
 def _fits(value: Any, layout: Layout, sizes: dict[str, int]) -> bool:
@@ -172,8 +175,8 @@ def with_only(state: T, users: np.ndarray, items: np.ndarray) -> T:
 def _cut(value: Any, layout: Layout, masks: dict[str, np.ndarray]) -> Any:
     if isinstance(value, dict):
         return {name: _cut(each, layout, masks) for name, each in value.items()}
-    if value is None:
-        return None
+    if value is None or isinstance(value, Rows):  # the second comes from the data, and `updated` makes it again
+        return value
     for axis, (name, more) in enumerate(layout.axes):
         if name in masks:
             value = value[(slice(None),) * axis + (np.flatnonzero(np.append(masks[name], [True] * more)),)]

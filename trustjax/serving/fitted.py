@@ -120,7 +120,8 @@ class Users:
 
     def in_blocks(self, size: int, work: Callable[[np.ndarray, Profiles], T]) -> list[T]:
         """`work(positions, profiles)` for blocks of these users, in threads. Like histories go together."""
-        order = take_known(self.fitted.data.user_counts, self._rows).argsort(kind="stable")
+        starts = self.fitted.data.event_starts
+        order = (starts[self._rows + 1] - starts[self._rows]).argsort(kind="stable")
         groups = order[~self._fresh[order]], order[self._fresh[order]]
         blocks = [group[start : start + size] for group in groups for start in range(0, len(group), size)]
         return in_chunks(lambda at, _: work(blocks[at], self._profiles(blocks[at])), len(blocks), 1)

@@ -221,9 +221,12 @@ class Model:
         *,
         interactions: Source | None = None,
         distrust: Source | None = None,
+        item_attributes: Source | None = None,
+        user_attributes: Source | None = None,
     ) -> "Model":
         """A model that also knows these events, links and attributes, of new or known ids, with no retraining."""
         data, more = self.fitted.data, {"interactions": interactions, "distrust": distrust}
+        more |= {"item_attributes": item_attributes, "user_attributes": user_attributes}
         new = load_activity(data, self.recent, options, ratings, trust, **more)
         without = "this model learned without {}, and needs retraining to use new {}"
         require(data.has_ratings or not new.has_ratings, without.format("ratings", "ones"))

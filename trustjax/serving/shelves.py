@@ -119,7 +119,7 @@ def _number(kind: str, name: str, value: str) -> float:
     from trustjax.data import readers
 
     if kind == "date":
-        return readers.parse_date(value)  # type: ignore[attr-defined]
+        return readers.parse_date(value)
     require(readers.is_number(value), f"{name!r} is a number, so it cannot be compared with {value!r}")
     return float(value.replace(",", "."))
 

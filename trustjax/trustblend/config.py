@@ -8,6 +8,11 @@ from trustjax.recipes.config import Config
 from trustjax.recipes.hyperparameters import setting
 from trustjax.serving.scorer import Both, Scorer
 from trustjax.training.run import Run
+from trustjax.trustblend.signals.content import Content
+from trustjax.trustblend.signals.kinds import Kinds
+from trustjax.trustblend.signals.order import Order
+from trustjax.trustblend.signals.own_items import OwnItems
+from trustjax.trustblend.signals.peers import Peers
 from trustjax.trustblend.signals.popularity import Popularity
 from trustjax.trustblend.signals.spectral_filter import SpectralFilter
 from trustjax.trustblend.signals.trends import Trends
@@ -34,8 +39,8 @@ class TrustBlend(Config):
     def signals(self) -> list[Any]:
         """The ranker's kinds of evidence. Each joins if the data can feed it."""
         if self.task == "ratings" or not self.epochs:  # no network is trained, so only the first score counts
-            return [Popularity, UsersAlike, Trust]
-        return [Popularity, Trends, UsersAlike, Trust, SpectralFilter]
+            return [Popularity, UsersAlike, Trust, Content, Peers, OwnItems]
+        return [Popularity, Trends, UsersAlike, Trust, SpectralFilter, Content, Peers, Order, OwnItems, Kinds]
 
     def learn(self, data: Dataset, run: Run) -> Scorer:
         # Imported here, so that opening a saved model's config needs no JAX.

@@ -43,7 +43,8 @@ def hold_outs(data: Dataset, seed: int) -> Iterator[HoldOut]:
     An item that connects nobody is never a target, so who has it does not bear on what is learned.
     """
     for split, hidden in _by_time(data) if data.timed else _at_random(data, seed):
-        train = dataclasses.replace(split.train, declared_scale=data.fixed_scale, whole=data)
+        repeats = data.repeats and data.timed  # random folds hold none
+        train = dataclasses.replace(split.train, declared_scale=data.fixed_scale, whole=data, repeats=repeats)
         test = dataclasses.replace(split.test, declared_scale=data.fixed_scale)
         wanted = test.liked & data.connects[test.item]
         yield HoldOut(train, pair_matrix(test.user[wanted], test.item[wanted], data.shape), hidden)

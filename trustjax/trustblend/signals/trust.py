@@ -67,9 +67,7 @@ class Trust:
 
     def propose(self, query: Query, groups: dict[str, walk.Reached], count: int) -> np.ndarray:
         shares = [neighbours.as_shares(groups[name], self.smoothing[name]) for name in ("trustees", "nearby")]
-        return neighbours.their_items(
-            query, walk.Reached(*map(np.hstack, zip(*shares, strict=True))), count, self.budget
-        )
+        return neighbours.their_items(query, walk.joined(shares), count, self.budget)
 
     def features(self, query: Query, groups: dict[str, walk.Reached], items: np.ndarray) -> dict[str, Array]:
         found: dict[str, Array] = {REACH: 0}

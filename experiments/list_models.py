@@ -26,6 +26,7 @@ import trustjax
 from trustjax.errors import import_extra
 from trustjax.linalg import normalised
 from trustjax.recipes.config import Config
+from trustjax.recipes.tuning import search_space
 from trustjax.registry import config_class
 from trustjax.serving.vectors import Vectors
 from trustjax.threads import one_blas_thread
@@ -88,7 +89,7 @@ def print_table(folder: Path, train: trustjax.Dataset, labels: list[str], given:
         found = trustjax.evaluate({label: config}, split, top=20, list_users=None, validation=validation)
         row = next(row for row in found.table().to_pylist() if row["model"] == label)
         hparams = found.outcomes[label][0].hparams
-        searched = [*(field.name for field in config.for_data(train).open_fields()), *({"steps"} & hparams.keys())]
+        searched = search_space(config.for_data(train))
         cells = (f"{row['recall']:.4f}", f"{row['ndcg']:.4f}", published(config.name), f"{row['fit_seconds']:.1f}")
         chosen = " ".join(f"{name}={hparams[name]}" for name in searched)
         print("|", " | ".join([label, *cells, chosen]), "|", flush=True)
@@ -101,7 +102,7 @@ def print_table(folder: Path, train: trustjax.Dataset, labels: list[str], given:
 def our_steps(config: trustjax.LightGCN, data: trustjax.Dataset) -> Callable[[], object]:
     """A function that takes some steps as `fit` does, drawing the triples included."""
     params, batch, weights = config.problem(data)
-    descent = config.descent()
+    descent = config.recipe().descent
     state, batch = jax.device_put((descent.first_state(params), batch))
 
     def steps() -> object:
@@ -117,7 +118,7 @@ def torch_steps(config: trustjax.LightGCN, data: trustjax.Dataset) -> Callable[[
     import torch
 
     torch.set_default_device("cuda" if jax.default_backend() == "gpu" else "cpu")
-    half, (users, items), size = normalised(data.matrix()), data.shape, config.sample_size(data)
+    half, (users, items), size = normalised(data.matrix()), data.shape, min(config.batch_size, len(data))
     whole = sp.block_array([[None, half], [half.T, None]], format="csr")
     adjacency = torch.sparse_csr_tensor(*map(torch.tensor, (whole.indptr, whole.indices, whole.data)), whole.shape)
     pairs = torch.tensor(np.array([data.user, users + data.item], np.int64))
@@ -154,7 +155,7 @@ def print_step_times(data: trustjax.Dataset) -> None:
         versions[at]()
         times[turn, at] = 1000 * (time.perf_counter() - start) / _STEPS_IN_A_TURN
     ours, theirs = np.median(times[1:], axis=0)
-    print(f"a step of {config.sample_size(data):,}: {ours:.1f} ms, and {theirs:.1f} in PyTorch ({theirs / ours:.2f}×)")
+    print(f"a step of {config.batch_size:,} at most: {ours:.1f} ms, and {theirs:.1f} in PyTorch ({theirs / ours:.2f}×)")
 
 
 def main() -> None:

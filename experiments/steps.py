@@ -36,7 +36,8 @@ def step_times(data: trustjax.Dataset, rank: int) -> dict[str, Any]:
     """The median time of a whole Adam step. The two versions take turns, so that noise hits both."""
     config = trustjax.TrustSVD(rank=rank)
     params, batch, weights = config.problem(data)
-    batch, descents = jax.device_put(batch), [config.descent(), config.descent()._replace(loss=plain_loss)]
+    descent = config.at_start().recipe().descent
+    batch, descents = jax.device_put(batch), [descent, descent._replace(loss=plain_loss)]
     states = [jax.tree.map(jnp.array, each.first_state(params)) for each in descents]
     times, losses = np.zeros((6, 2)), [0.0, 0.0]
     for turn, at in np.ndindex(times.shape):

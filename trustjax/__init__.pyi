@@ -9,7 +9,7 @@ from .baselines.lists.popular import Popular, Trending
 from .baselines.lists.spectral import Spectral
 from .baselines.ratings.neighbours import ItemCF, UserCF
 from .baselines.ratings.social import GWNMF, PMF, RSTE, BoundedMF, SocialMF, SoRec, SoReg, TrustMF
-from .baselines.ratings.svd import BiasedMF, SoTPSVD, SVDpp, TrustSVD
+from .baselines.ratings.svd import BiasedMF, SVDpp, TrustSVD
 from .baselines.ratings.walks import MoleTrust, TidalTrust, TrustWalker
 from .data.dataset import Dataset
 from .data.loading import load_data, load_test
@@ -30,10 +30,10 @@ from .graph.degrees import trust_degrees
 from .graph.propagation import propagate_trust
 from .graph.standing import standing
 from .papers.dlmf import DLMF
+from .papers.sotpsvd import SoTPSVD
 from .recipes.biases import Bias
-from .recipes.factors import FactorModel
+from .recipes.factors import FactorModel, SampledModel
 from .recipes.hyperparameters import setting, tuned
-from .recipes.sampled import SampledModel
 from .serving.model import Model, load
 from .trustblend.config import TrustBlend
 

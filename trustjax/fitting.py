@@ -2,30 +2,26 @@
 
 import contextlib
 import dataclasses
-import itertools
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from trustjax.data.dataset import Dataset
+from trustjax.data.dataset import Dataset, require_data
 from trustjax.data.splits import Split, given_split
 from trustjax.errors import require
 from trustjax.files import PathLike, check_writable
 from trustjax.graph.auditing import notes_on_floods
 from trustjax.graph.defence import Defence, defend
 from trustjax.graph.floods import Rules, find_floods, standing_in
-from trustjax.recipes.biases import Bias
 from trustjax.recipes.config import Config
-from trustjax.recipes.hyperparameters import search_space
+from trustjax.recipes.tasks import TASKS
+from trustjax.recipes.tuning import Grid, tune
 from trustjax.registry import as_config
 from trustjax.serving.fitted import Fitted, counted
 from trustjax.serving.model import Model
 from trustjax.serving.storage import VERSION
 from trustjax.training.checkpoints import Checkpoints
 from trustjax.training.run import Run
-from trustjax.training.search import Trial, Validator, coordinate_search
-
-Grid = Mapping[str, Sequence[Any]]
 
 
 def fit(
@@ -80,7 +76,6 @@ def fit(
     require(
         validation is None or config.task != "ratings" or validation.has_ratings, "the validation data has no ratings"
     )
-    require(seed >= 0, "the seed must not be negative")
     if output is not None:
         check_writable(output)
     run = Run(seed, progress, validation=validation, notes=_notes_on_time(data, validation) + _notes_on_items(data))
@@ -104,10 +99,11 @@ def fit(
 
         make_room()
     with _on_device(devices):
-        config, trials = _choose(config, data, grid or {}, run)
+        config, trials = tune(config, data, grid or {}, run)
         scorer = config.learn(data, run)
     if validation is not None and not run.scores:
-        run.scores[config.aim.metric] = config.aim.score(scorer, Split(data, validation))
+        scored = TASKS[config.task_for(data)]
+        run.scores[scored.metric] = scored.score(scorer, Split(data, validation))
     curve = trials[0].curve if trials else None
     fitted = Fitted(whole, scorer, defence)
     model = Model(config.name, config.hparams, fitted, run.scores, curve, trials, run.seconds, run.notes)
@@ -120,7 +116,7 @@ def fit(
 
 def usable_data(config: Config, data: Dataset) -> Dataset:
     """The data that a model may see. One that ignores trust keeps no links in its file."""
-    require(isinstance(data, Dataset), "data must come from trustjax.load_data or trustjax.load_dataset")
+    require_data(data)
     require(len(data), "there are no ratings or interactions to learn from")
     config.task_for(data)
     require(
@@ -183,50 +179,3 @@ def _on_device(devices: Sequence[Any] | None) -> contextlib.AbstractContextManag
     import jax
 
     return jax.default_device(next(device for device in devices if device.process_index == jax.process_index()))
-
-
-def _choose(config: Config, data: Dataset, grid: Grid, run: Run) -> tuple[Config, list[Trial]]:
-    """The config with nothing left open, and the trials with the chosen one first. The scores go to `run`."""
-    if not (config.needs_validation or grid):
-        return config, []
-    require(all(len(values) for values in grid.values()), "every hyperparameter in a grid needs a value")
-    points = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())] if grid else []
-    points = [{name: getattr(config.replace(**point), name) for name in point} for point in points]
-    split = config.aim.hold_out(data, run.seed) if run.validation is None else Split(data, run.validation)
-    trials, baseline = [], {}
-    if config.task == "ratings" and "user_bias_penalty" in config.hparams:  # cheap to tune, so first and alone
-        bias = Bias(
-            task="ratings", **{name: config.hparams[name] for name in ("user_bias_penalty", "item_bias_penalty")}
-        )
-        with run.phase("tuning biases"):
-            trials = _search(bias, bias.validator(split, run), split)
-        config, baseline = config.replace(**trials[0].settings), {"bias_rmse": trials[0].rmse}
-    if points or not isinstance(config, Bias):  # even with nothing left to choose, the score must be the model's own
-        with run.phase("tuning"):
-            validator = config.validator(split, run)
-            trials = (
-                sorted(validator(points), key=lambda trial: trial.error)
-                if points
-                else _search(config, validator, split)
-            )
-            trials = _at_lower_rates(config, validator, trials)
-    run.scores.update(trials[0].scores | baseline)
-    return config.replace(**trials[0].settings).at_start(), trials
-
-
-def _search(config: Config, validator: Validator, split: Split) -> list[Trial]:
-    spaces = {field.name: search_space(field, config.task) for field in config.open_fields()}
-    start, grids = ({name: space[part] for name, space in spaces.items()} for part in (0, 1))
-    always = [field.name for field in config.open_fields() if field.metadata.get("always")]
-    return coordinate_search(validator, start, grids, config.budget(split.train), config.tolerance(split), always)
-
-
-def _at_lower_rates(config: Config, validator: Validator, trials: list[Trial]) -> list[Trial]:
-    """If the best settings stop before their first step, tries them with smaller steps."""
-    for _ in range(2):
-        if trials[0].settings.get("steps") != 0 or config.hparams.get("steps") == 0:
-            break
-        settings = {name: value for name, value in trials[0].settings.items() if name != "steps"}
-        rate = config.replace(**settings).at_start().hparams["learning_rate"]
-        trials = [*validator([settings | {"learning_rate": rate / 5}]), *trials]
-    return trials

@@ -3,7 +3,7 @@
 import pkgutil
 from typing import TYPE_CHECKING
 
-from trustjax.errors import require_choice
+from trustjax.errors import InputError, require, require_choice
 
 if TYPE_CHECKING:
     from trustjax.recipes.config import Config
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 DEFAULT_MODEL = "trustblend"
 MODELS = {
     "trustblend": "trustblend.config:TrustBlend",
-    "sotpsvd": "baselines.ratings.svd:SoTPSVD",
+    "sotpsvd": "papers.sotpsvd:SoTPSVD",
     "dlmf": "papers.dlmf:DLMF",
     "trustsvd": "baselines.ratings.svd:TrustSVD",
     "svdpp": "baselines.ratings.svd:SVDpp",
@@ -69,11 +69,30 @@ SAVED_TYPES = {
 
 
 def config_class(name: str) -> type["Config"]:
-    """The config of a named model."""
+    """The config of one of our models, or of the caller's own as `module:Class`, which is imported."""
+    if not (isinstance(name, str) and ":" in name):
+        return built_in_class(name)
+    from trustjax.recipes.config import Config
+
+    try:
+        found = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"cannot import the model {name}: {error}") from error
+    require(isinstance(found, type) and issubclass(found, Config), f"{name} is no subclass of one of trustjax's models")
+    return found
+
+
+def built_in_class(name: str) -> type["Config"]:
+    """The config of one of our models. A name from a model file comes here, so that no file has anything imported."""
     require_choice("model", name, MODELS)
     return pkgutil.resolve_name(f"trustjax.{MODELS[name]}")
 
 
 def as_config(model: "Config | str") -> "Config":
     """A config as it is, or a named model's defaults."""
-    return config_class(model)() if isinstance(model, str) else model
+    from trustjax.recipes.config import Config
+
+    if isinstance(model, str):
+        return config_class(model)()
+    require(isinstance(model, Config), f"a model is a name or a config, such as trustjax.BPR(), not {model!r:.60}")
+    return model

@@ -159,6 +159,11 @@ def take(table: Array, rows: Array) -> jax.Array:
     return jnp.asarray(table).at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def key_of(seed: Array) -> jax.Array:
+    """The PRNG key of two uint32s. It names its generator, so that no setting of JAX changes a fit."""
+    return jax.random.wrap_key_data(seed, impl="threefry2x32")
+
+
 def per_row(numbers: Array, table: Array) -> jax.Array:
     """One number, or one for each row, shaped to multiply `table`."""
     return jnp.reshape(numbers, (-1,) + (1,) * (table.ndim - 1))

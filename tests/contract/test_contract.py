@@ -10,6 +10,7 @@ from conftest import RATINGS, TRUST, links, rmse, triples, with_ratings
 import trustjax
 from trustjax.data.events import RATING, Events, Links, joined
 from trustjax.data.ids import Ids, as_ids
+from trustjax.recipes.tuning import search_space
 from trustjax.registry import MODELS, config_class
 
 RATERS = [name for name in MODELS if "ratings" in config_class(name).tasks]
@@ -142,7 +143,7 @@ def test_a_saved_model_is_the_same_model(name, fitted, split, tmp_path):
     assert name not in RATERS or loaded.predict_table(users, items).equals(model.predict_table(users, items))
     assert loaded.recommend().equals(model.recommend())
     assert loaded.config == model.config
-    assert not loaded.config.needs_validation
+    assert not search_space(loaded.config)
 
 
 @every_model

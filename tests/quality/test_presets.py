@@ -5,6 +5,7 @@ import pytest
 from conftest import rmse
 
 import trustjax
+from trustjax.recipes.tuning import search_space
 from trustjax.registry import MODELS, config_class
 
 WITH_PRESETS = [name for name in MODELS if config_class(name).presets]
@@ -16,8 +17,7 @@ def test_presets_hold_the_printed_values():
     assert (dlmf.penalty, dlmf.mu, dlmf.rank, dlmf.alpha, dlmf.delta) == (0.1, 5, 70, 1, 1)
     for model in map(config_class, WITH_PRESETS):
         for config in map(model.create, model.presets):
-            assert not config.stops_early
-            assert {field.name for field in config.open_fields()} == {"user_bias_penalty", "item_bias_penalty"}
+            assert set(search_space(config)) == {"user_bias_penalty", "item_bias_penalty"}
 
 
 @pytest.mark.parametrize("name", WITH_PRESETS)
@@ -43,7 +43,7 @@ def test_presets_are_for_ratings(small):
 )
 def test_what_a_paper_is_about_is_tried_whatever_the_budget(config, names, small):
     trials = trustjax.fit(config, small.without_times()).trials
-    tried = {field.name: {trial.settings.get(field.name) for trial in trials} for field in config.open_fields()}
+    tried = {name: {trial.settings.get(name) for trial in trials} for name in search_space(config).keys() - {"steps"}}
     assert {name for name, values in tried.items() if len(values) > 1} == names
 
 

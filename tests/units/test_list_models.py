@@ -13,6 +13,7 @@ from trustjax import losses
 from trustjax.baselines.lists import mhcn, spectral
 from trustjax.graph import motifs
 from trustjax.recipes.tasks import LISTS
+from trustjax.recipes.tuning import search_space
 
 USERS, ITEMS = 14, 18
 rng = np.random.default_rng(0)
@@ -81,7 +82,7 @@ def test_spectral_tunes_itself_and_repeats_no_svd_for_a_new_gain(communities, mo
 
 
 def test_spectral_tunes_nothing_that_the_data_cannot_inform(tiny):
-    searched = {field.name for field in trustjax.Spectral().for_data(tiny.with_trust(None)).open_fields()}
+    searched = set(search_space(trustjax.Spectral().for_data(tiny.with_trust(None))))
     assert searched == {"shrinkage", "power", "rank", "damping"}
 
 
@@ -111,7 +112,7 @@ def test_ials_ends_where_exact_solves_change_nothing(data, rule, growth):
 def test_ials_searches_for_a_penalty_relative_to_the_confidence_unless_one_is_given(data):
     config = trustjax.IALS(alpha=2, confidence="linear").for_data(data)
     assert config.replace(relative_penalty=4).objective(data)[1] == pytest.approx(4 * (1 + 2 * COUNTS[X > 0].mean()))
-    assert config.needs_validation and not config.replace(penalty=4).needs_validation
+    assert search_space(config) and not search_space(config.replace(penalty=4))
 
 
 @pytest.mark.parametrize("most", [5000, 7])

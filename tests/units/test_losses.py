@@ -178,7 +178,7 @@ def test_a_strangers_optax_loop(small):
 )
 def test_steps_lower_for_accelerators(config, platform):
     params, batch, weights = problem(config)
-    objective = config.descent()
+    objective = config.at_start().recipe().descent
     state, (leaves, structure) = (params, objective.direction.init(params)), jax.tree.flatten(batch)
     step = jax.jit(
         lambda *leaves: advance(objective, None, False, state, structure.unflatten(leaves), weights, 0.1, 0, 5, 5)[1]

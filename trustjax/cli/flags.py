@@ -140,7 +140,8 @@ def _train(values: FlagValues) -> None:
     _fitting(values)
     _text(
         values,
-        model=f"One of {', '.join(MODELS)}. By default, {DEFAULT_MODEL}. Add --help to see its hyperparameters.",
+        model=f"One of {', '.join(MODELS)}, or your own as module:Class. By default, {DEFAULT_MODEL}. "
+        "Add --help to see its hyperparameters.",
         hparams_from="A saved model whose hyperparameters to reuse, with no search.",
         output="Where to save the model.",
         checkpoint_dir="A folder from which the same command goes on after a kill.",

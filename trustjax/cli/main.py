@@ -1,6 +1,7 @@
 """Parsing the command line, and turning a user's mistake into one line."""
 
 import contextlib
+import os
 import pkgutil
 import sys
 import textwrap
@@ -48,6 +49,8 @@ def run(
     try:
         define(values)
         _, *stray = values([program, *(argument for argument in arguments if argument not in _HELP)])
+        if any(":" in str(values[name].value) for name in ("model", "models") if name in values):
+            sys.path.append(os.getcwd())  # for module:Class; last, so that no file here stands in for a library
         if _HELP & set(arguments):
             process.show(_usage(program, summary, values))
             return

@@ -13,7 +13,7 @@ from trustjax.evaluation.text_tables import as_text_table
 from trustjax.files import make_folder
 from trustjax.fitting import fit
 from trustjax.recipes.config import Config
-from trustjax.registry import DEFAULT_MODEL, config_class
+from trustjax.registry import DEFAULT_MODEL, built_in_class, config_class
 from trustjax.serving.model import Model, load
 
 _MOST_LEVELS = 21  # whole and half points from 0 to 10
@@ -55,15 +55,16 @@ def train(flags: FlagValues) -> None:
 
 
 def _config(flags: FlagValues) -> Config:
-    name, hparams = flags.model or DEFAULT_MODEL, assignments("hparams", flags.hparams)
+    model, hparams = config_class(flags.model or DEFAULT_MODEL), assignments("hparams", flags.hparams)
     if flags.task:
         require(hparams.setdefault("task", flags.task) == flags.task, "--task and --hparams name different tasks")
     if flags.hparams_from:
         saved = load(flags.hparams_from)
-        require(flags.model in (None, saved.name), f"{flags.hparams_from} holds {saved.name}, not {flags.model}")
+        model = model if flags.model else built_in_class(saved.name)
+        require(model.name == saved.name, f"{flags.hparams_from} holds {saved.name}, not {flags.model}")
         require("preset" not in hparams, "give a preset or --hparams_from, not both")
-        name, hparams = saved.name, saved.hparams | hparams
-    return config_class(name).create(**hparams)
+        hparams = saved.hparams | hparams
+    return model.create(**hparams)
 
 
 def _on_data(data: Dataset) -> list[str]:

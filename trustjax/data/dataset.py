@@ -23,6 +23,7 @@ from trustjax.data.clock import Clock
 from trustjax.data.events import GOAL, Events, Links, Pairs, meanings_of, take
 from trustjax.data.graphs import Graphs, graphs_of
 from trustjax.data.ids import UNKNOWN, Ids
+from trustjax.errors import require
 from trustjax.prepared import once, stored
 
 COLD_BELOW = 5  # a user or item with fewer training pairs is cold or unpopular, as in both papers
@@ -53,6 +54,11 @@ class Profiles(NamedTuple):
         links = Graphs(self.links.given[:, : len(data.users)], self.links.received[:, : len(data.users)])
         rows = np.where(self.rows < len(data.users), self.rows, UNKNOWN)
         return Profiles(rows, dataclasses.replace(own, items=data.items), links, fresh=True)
+
+
+def require_data(data: object, name: str = "data") -> None:
+    """Raises `InputError` unless an argument is a data set, and not, for example, the path of one."""
+    require(isinstance(data, Dataset), f"{name} must come from trustjax.load_data or trustjax.load_dataset")
 
 
 def _of_pairs(name: str) -> Any:

@@ -1,14 +1,16 @@
 """Pure losses, each `loss(params, batch, weights) -> scalar`, and the parts that they are composed of.
 
-`params` is a dict of tables from `init_params`, `batch` comes from `make_batch`, and `weights` is a dict of
+`params` holds the tables from `init_params`, `batch` comes from `make_batch`, and `weights` is a dict of
 scalars. A model's `problem(data)` builds all three. The losses work under `jit`, `grad`, `hessian` and `vmap`,
 and the losses of `batch.blocks(n)` sum to the loss of `batch`. The ranking losses take plain arrays of scores.
 """
 
 from trustjax.losses.all_pairs import list_error
-from trustjax.losses.batch import Batch, Params, Weights, init_params, make_batch
+from trustjax.losses.batch import Batch, Params, Weights, make_batch
 from trustjax.losses.dlmf import dlmf_factors, dlmf_list_loss, dlmf_loss, printed_dlmf_loss
 from trustjax.losses.graphs import drop_edges, propagate, sample_negatives, sample_pairs
+from trustjax.losses.histories import Histories
+from trustjax.losses.params import init_params
 from trustjax.losses.parts import Parts
 from trustjax.losses.ranking import all_pairs_loss, bpr_loss, info_nce_loss, sampled_softmax_loss, unit_length
 from trustjax.losses.sampled import sample_triples, sampled_bpr, triple_strengths
@@ -37,6 +39,7 @@ from trustjax.losses.trust_svd import printed_trust_svd_loss, trust_svd_factors,
 __all__ = [
     "Batch",
     "Factors",
+    "Histories",
     "Params",
     "Parts",
     "Weights",

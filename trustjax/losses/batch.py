@@ -9,13 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.dataset import Dataset
-from trustjax.sparse import Array, SparseMatrix
+from trustjax.data.attributes import Attributes
+from trustjax.data.dataset import Dataset, require_data
+from trustjax.errors import require, require_choice
+from trustjax.losses.histories import Histories
+from trustjax.sparse import Array, SparseMatrix, key_of
 
-Params = dict[str, Array]
+Params = dict[str, Any]  # tables, and any trees of further arrays
 Weights = dict[str, Array]
-
-_ITEM_TABLES = ("item", "item_bias", "implicit", "trustee_item")
 
 
 @jax.tree_util.register_dataclass
@@ -35,7 +36,10 @@ class Batch:
         user_interactions, item_interactions: The same over all pairs, rated or not.
         trustee_counts, truster_counts: |T_u| and |F_v|.
         rater_activity, truster_activity: The mean |I_u| over each item's users and each user's trusters.
-        key: A PRNG key for drawing negatives or dropping edges. The loop makes it new at each step.
+        seed: The two uint32s of `key`.
+        user_attributes, item_attributes: If asked for, a [users or items, values] matrix by each attribute's name. A
+            row has length 1, or is empty, and rarer values weigh more in it.
+        histories: If asked for, the users' items in order.
         sample_size: How many pairs an objective should draw, or 0 if the batch is used whole.
     """
 
@@ -52,7 +56,10 @@ class Batch:
     truster_counts: Array
     rater_activity: Array
     truster_activity: Array
-    key: Array
+    seed: Array
+    user_attributes: dict[str, SparseMatrix]
+    item_attributes: dict[str, SparseMatrix]
+    histories: Histories | None
     sample_size: int = dataclasses.field(default=0, metadata={"static": True})
 
     def __getattr__(self, name: str) -> SparseMatrix:
@@ -68,9 +75,14 @@ class Batch:
         """The numbers of users and of items."""
         return len(self.user_counts), len(self.item_counts)
 
+    @property
+    def key(self) -> jax.Array:
+        """A PRNG key for drawing negatives or dropping edges. The loop makes it new at each step."""
+        return key_of(self.seed)
+
     def at_step(self, step: Array) -> "Batch":
         """The batch with a key of its own for each step."""
-        return dataclasses.replace(self, key=jax.random.fold_in(self.key, step))
+        return dataclasses.replace(self, seed=jax.random.key_data(jax.random.fold_in(self.key, step)))
 
     def blocks(self, parts: int) -> list["Batch"]:
         """Blocks of equal shape whose losses sum to this batch's. Block p has the users u with u % parts == p.
@@ -86,7 +98,7 @@ class Batch:
                 graphs={name: each[part] for name, each in pieces.items()},
                 share=self.share / parts,
                 owned=self.owned * (np.arange(self.shape[0]) % parts == part),
-                key=np.asarray(self.key) + np.array([part, 0], np.uint32),
+                seed=np.asarray(self.seed) + np.array([part, 0], np.uint32),
                 sample_size=-(-self.sample_size // parts),
             )
             for part in range(parts)
@@ -98,7 +110,10 @@ def make_batch(
     *,
     task: str | None = None,
     offset: float = 0.0,
-    stretch: float = 1.0,
+    spread: float = 1.0,
+    stretch: float | None = None,
+    attributes: bool = False,
+    histories: bool = False,
     sample_size: int = 0,
     seed: int = 0,
     dtype: Any = np.float32,
@@ -109,7 +124,8 @@ def make_batch(
     Args:
         data: The events and links.
         task: `ratings` or `lists`. By default, ratings if the data has any.
-        offset, stretch: Targets are (rating - offset) / stretch.
+        offset, spread: Targets are (rating - offset) / spread. `stretch` is the older name of `spread`.
+        attributes, histories: Whether the batch is to hold these.
         sample_size, seed: For objectives that draw pairs.
         dtype: float32, or float64 if JAX has it enabled.
         **graphs: Further graphs under any name, or replacements for these:
@@ -120,7 +136,12 @@ def make_batch(
                 each entry of `trust`, as in trust-SVD++.
             confidence: Absent unless given. The weight of each rating's error, on the pattern of `ratings`.
     """
+    require_data(data)
+    require_choice("task", task or "ratings", ("ratings", "lists"))
+    spread = stretch or spread
     given = {name: graph for name, graph in graphs.items() if graph is not None}
+    for name, graph in given.items():
+        require(np.ndim(graph) == 2, f"the graph {name} must be a SciPy matrix")
     trust = given.get("trust", data.graph)
     trustee_counts = np.diff(trust.indptr)
     truster_counts = np.bincount(trust.indices, minlength=len(data.users))
@@ -130,8 +151,8 @@ def make_batch(
     fitted, mean, user_means = data, 0.0, np.zeros(len(data.users))
     if data.has_ratings and task != "lists":
         fitted = data.rated
-        usual["ratings"] = fitted.matrix((fitted.rating - offset) / stretch)
-        mean, user_means = usual["ratings"].data.mean(), (data.user_means - offset) / stretch
+        usual["ratings"] = fitted.matrix((fitted.rating - offset) / spread)
+        mean, user_means = usual["ratings"].data.mean(), (data.user_means - offset) / spread
     if fitted is not data or "ratings" not in usual:
         usual["interactions"] = data.matrix()
 
@@ -154,7 +175,22 @@ def make_batch(
     }
     arrays: dict[str, Any] = {name: np.asarray(vector, dtype) for name, vector in vectors.items()}
     padded = _padded(usual | given, (data, fitted), dtype)
-    return Batch(padded, key=np.array([0, seed], np.uint32), sample_size=sample_size, **arrays)
+    return Batch(
+        padded,
+        seed=np.array([0, seed], np.uint32),
+        user_attributes=_by_attribute(data.user_attributes, dtype) if attributes else {},
+        item_attributes=_by_attribute(data.item_attributes, dtype) if attributes else {},
+        histories=Histories.of(data) if histories else None,
+        sample_size=sample_size,
+        **arrays,
+    )
+
+
+def _by_attribute(attributes: Attributes | None, dtype: Any) -> dict[str, SparseMatrix]:
+    if attributes is None:
+        return {}
+    columns = {name: attributes.tokens[:, attributes.attribute_of == at] for at, name in enumerate(attributes.encoders)}
+    return {name: SparseMatrix.from_scipy(matrix, dtype=dtype) for name, matrix in columns.items() if matrix.nnz}
 
 
 def _padded(graphs: Mapping[str, sp.csr_array], cuts: Sequence[Dataset], dtype: Any) -> dict[str, SparseMatrix]:
@@ -183,26 +219,3 @@ def _same_pattern(left: sp.csr_array, right: sp.csr_array) -> bool:
         and np.array_equal(left.indptr, right.indptr)
         and np.array_equal(left.indices, right.indices)
     )
-
-
-def init_params(
-    batch: Batch,
-    rank: int,
-    tables: Sequence[str] = ("user", "item", "implicit", "trustee", "user_bias", "item_bias"),
-    *,
-    scale: float = 0.1,
-    seed: int = 0,
-) -> Params:
-    """Normal tables of [users or items, rank], and zeros for names that end in `_bias`.
-
-    The names are `user` (p), `item` (q), `implicit` (y), `trustee` (w), `user_bias` and `item_bias`.
-    """
-    rng = np.random.default_rng(seed)
-    dtype = batch.mean.dtype
-    params = {}
-    for name in tables:
-        rows = batch.shape[name in _ITEM_TABLES]
-        params[name] = (
-            np.zeros(rows, dtype) if name.endswith("_bias") else scale * rng.standard_normal((rows, rank), dtype)
-        )
-    return params

@@ -13,12 +13,15 @@ from trustjax.sparse import take
 def sample_triples(batch: Batch) -> tuple[jax.Array, jax.Array, jax.Array, jax.Array]:
     """Users, an item that each took up, one that they did not, and weights, all [batch.sample_size].
 
-    A weighted sum over the sample estimates the block's share of the sum over all interactions.
+    A weighted sum over the sample estimates the block's share of the sum over all interactions. A batch without a
+    `sample_size` draws about as many triples as it has interactions.
     """
     pairs, (for_pairs, for_negatives) = batch.interactions, jax.random.split(batch.key)
-    users, positives, values = sample_pairs(for_pairs, pairs, batch.sample_size)
+    # Blocks that draw a sample each hold all of the pairs, and other blocks hold their own.
+    size, share = (batch.sample_size, batch.share) if batch.sample_size else (pairs.values.size, 1)
+    users, positives, values = sample_pairs(for_pairs, pairs, size)
     negatives, found = sample_negatives(for_negatives, pairs, users)
-    return users, positives, negatives, values * found * (batch.share * jnp.sum(pairs.mask) / batch.sample_size)
+    return users, positives, negatives, values * found * (share * jnp.sum(pairs.mask) / size)
 
 
 def sampled_bpr(factors: Factors, batch: Batch, weights: Weights) -> jax.Array:

@@ -57,8 +57,9 @@ def l2(table: Array, weight: Array) -> jax.Array:
 
 
 def penalty(params: Params, batch: Batch, strengths: Params) -> jax.Array:
-    """The batch's share of the `l2` penalties of those tables in `strengths` that `params` holds."""
-    return batch.share * sum(l2(params[name], strength) for name, strength in strengths.items() if name in params)
+    """The batch's share of the `l2` penalties of those tables, or trees, in `strengths` that `params` holds."""
+    held = [(leaf, strengths[name]) for name in strengths if name in params for leaf in jax.tree.leaves(params[name])]
+    return batch.share * sum(l2(jnp.atleast_1d(leaf), strength) for leaf, strength in held)
 
 
 def count_strengths(batch: Batch, weights: Weights) -> Params:

@@ -1,7 +1,7 @@
 """DLMF: pretrained factors, a trust ensemble and a community term."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,9 +17,9 @@ from trustjax.losses.terms import count_strengths
 from trustjax.pretraining import crbm
 from trustjax.pretraining.autoencoder import MOST_UPDATES
 from trustjax.pretraining.initialisers import INITIALISERS, align, pretrain
-from trustjax.recipes.hyperparameters import setting, tuned
-from trustjax.recipes.presets import Presets, printed
-from trustjax.recipes.two_tasks import RatingsOrLists, confidence
+from trustjax.recipes.hyperparameters import Presets, printed, setting, tuned
+from trustjax.recipes.ratings import unit_map
+from trustjax.recipes.two_tasks import RatingsOrLists, confidence, unless_printed
 from trustjax.training.run import Run
 
 _PRINTED = printed(printed=True, penalty=0.1, alpha=1.0, delta=1.0, clique_size=2)
@@ -30,7 +30,7 @@ class DLMF(RatingsOrLists):
     """Deep-learning matrix factorisation (Deng, Huang, Xu, Wu and Wu)."""
 
     name: ClassVar[str] = "dlmf"
-    structural: ClassVar[Sequence[str]] = (*RatingsOrLists.structural, "clique_prob", "noise", "code_scale")
+    structural: ClassVar[Collection[str]] = (*RatingsOrLists.structural, "clique_prob", "noise", "code_scale")
     presets: ClassVar[Presets] = {
         "paper_epinions": {**_PRINTED, "mu": 10.0, "rank": 80},
         "paper_flixster": {**_PRINTED, "mu": 5.0, "rank": 70},
@@ -38,7 +38,7 @@ class DLMF(RatingsOrLists):
 
     confidence: float | None = confidence(1.0)
     penalty: float | None = count_penalty()
-    base_penalty: float | None = base_penalty(for_lists=5.0)
+    base_penalty: float | None = base_penalty(for_lists=5.0, when=unless_printed)
     alpha: float | None = tuned(
         0.2,
         (0.0, 0.6, 1.0),
@@ -75,10 +75,7 @@ class DLMF(RatingsOrLists):
         return _printed_stiffness if self.printed else _stiffness
 
     def rating_map(self, data: Dataset) -> tuple[float, float]:
-        return self.unit_map(data) if self.printed else super().rating_map(data)
-
-    def open_fields(self) -> list[dataclasses.Field[Any]]:
-        return [field for field in super().open_fields() if not (self.printed and field.name == "base_penalty")]
+        return unit_map(data) if self.printed else super().rating_map(data)
 
     def build(self, data: Dataset, run: Run) -> tuple[Params, Batch]:
         users, items = self._codes(self.initialiser, data, run)

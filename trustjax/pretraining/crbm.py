@@ -13,7 +13,7 @@ import numpy as np
 import scipy.special
 
 from trustjax.compiling import jit
-from trustjax.sparse import HIGHEST, Array, SparseMatrix, matmul, pair_dots, per_row, row_sums, take
+from trustjax.sparse import HIGHEST, Array, SparseMatrix, key_of, matmul, pair_dots, per_row, row_sums, take
 
 Visible = Array | SparseMatrix
 
@@ -150,7 +150,7 @@ def train_layers(
     stack: list[CRBM] = []
     for depth, width in enumerate(widths):
         visible = _encoded(stack[-1], visible, settings) if stack else visible
-        machine, key = _first_machine(visible, width, seed + depth), np.array([depth, seed], np.uint32)
+        machine, key = _first_machine(visible, width, seed + depth), key_of(np.array([depth, seed], np.uint32))
         best, curve, done = machine, list[tuple[int, float]](), 0
         for stop in (*range(0, epochs, CHECK_EVERY), epochs):
             machine, done = _updated(machine, visible, key, done, stop, settings), stop

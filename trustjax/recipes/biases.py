@@ -1,4 +1,4 @@
-"""The model `bias`, and the settings of the rating models that start from its biases or fall back on them."""
+"""The model `bias`, and the config of the rating models that start from its biases or fall back on them."""
 
 import dataclasses
 import math
@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 from trustjax.data.ageing import pair_weights
 from trustjax.data.dataset import Dataset
-from trustjax.data.splits import Split
 from trustjax.recipes.config import Config
 from trustjax.recipes.hyperparameters import tuned
 from trustjax.serving.biases import Biases, solve_biases
@@ -22,7 +21,7 @@ def _penalty(side: str) -> Any:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class WithBiases(Config):
-    """The settings of a model that starts from biases or falls back on them. `fit` tunes these first, with `Bias`."""
+    """The config of a model that starts from biases or falls back on them."""
 
     user_bias_penalty: float | None = _penalty("user")
     item_bias_penalty: float | None = _penalty("item")
@@ -33,18 +32,24 @@ class WithBiases(Config):
         weights = pair_weights(data.rated, chosen.get("half_life", math.inf))
         return solve_biases(data, chosen["user_bias_penalty"], chosen["item_bias_penalty"], weights)
 
+    def tuned_first(self) -> Config | None:
+        if self.task != "ratings":
+            return None
+        return Bias(task="ratings", user_bias_penalty=self.user_bias_penalty, item_bias_penalty=self.item_bias_penalty)
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Bias(WithBiases):
     """The global mean plus a penalised bias for each user and item."""
 
     name: ClassVar[str] = "bias"
+    least_gain: ClassVar[float] = 1e-5  # a solve is exact, so small gains are real
 
     def budget(self, data: Dataset) -> int:
-        return self.trials or 20  # a solve is cheap at any size
+        return 20  # a solve is cheap at any size
 
-    def tolerance(self, split: Split) -> float:
-        return 1e-5  # and exact, so that small gains are real
+    def tuned_first(self) -> None:
+        return None
 
     def learn(self, data: Dataset, run: Run) -> Biases:
         return self.biases(data)

@@ -1,15 +1,14 @@
-"""What all models' settings have in common."""
+"""A model's hyperparameters, as plain values."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
-from trustjax.data.dataset import Dataset
+from trustjax.data.dataset import Dataset, require_data
 from trustjax.data.splits import Split
 from trustjax.errors import require, require_choice
-from trustjax.recipes import hyperparameters
-from trustjax.recipes.hyperparameters import search_space, setting
-from trustjax.recipes.tasks import TASKS, Task
+from trustjax.recipes.hyperparameters import Hyperparameter, Presets, hyperparameters_of, setting
+from trustjax.recipes.tasks import TASKS
 from trustjax.serving.scorer import Scorer
 from trustjax.training.run import Run
 from trustjax.training.search import Validator
@@ -27,7 +26,8 @@ class Config:
     needs_trust: ClassVar[bool] = False
     reads_trust: ClassVar[bool] = False  # uses links if there are any
     reads_attributes: ClassVar[bool] = False  # others keep a catalogue for filters, and no users' attributes
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    presets: ClassVar[Presets] = {}
+    least_gain: ClassVar[float | None] = None  # the share of the score that tuning asks for; by default, the noise
 
     task: str | None = setting(
         None, "what is learned; by default ratings if there are any", kind=str, choices=("ratings", "lists", "both")
@@ -38,9 +38,12 @@ class Config:
     defend: bool = setting(False, "bound what accounts that no real user trusts can do together")
 
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            if field.metadata:
-                object.__setattr__(self, field.name, hyperparameters.checked(field, getattr(self, field.name)))
+        require(hasattr(self, "name"), f"{type(self).__name__} needs a name, such as name = 'mine'")
+        undecorated = any(isinstance(each, dataclasses.Field) for each in vars(type(self)).values())
+        require(not undecorated, f"{type(self).__name__} needs @dataclasses.dataclass(frozen=True, kw_only=True)")
+        for name, declared in hyperparameters_of(self).items():
+            value = declared.checked(name, getattr(self, name))
+            object.__setattr__(self, name, getattr(type(self), name) if value is None else value)
         if self.task is not None:
             require(self.task in self.tasks, f"{self.name} learns {self.tasks[0]}, so its task cannot be {self.task}")
 
@@ -61,11 +64,12 @@ class Config:
     @classmethod
     def describe(cls) -> dict[str, str]:
         """A line on each hyperparameter, and on the presets."""
-        used = [field for field in dataclasses.fields(cls) if field.metadata.get("task") in (None, *cls.tasks)]
-        lines = {field.name: hyperparameters.describe(field) for field in used}
-        return lines | (
-            {"preset": f"the settings that a paper prints ({', '.join(cls.presets)})"} if cls.presets else {}
-        )
+        declared = hyperparameters_of(cls)
+        lines = {field.name: f"[{field.default}]" for field in dataclasses.fields(cls) if field.name not in declared}
+        lines |= {name: each.describe() for name, each in declared.items() if each.task in (None, *cls.tasks)}
+        if cls.presets:
+            lines["preset"] = f"the settings that a paper prints ({', '.join(cls.presets)})"
+        return lines
 
     def replace(self, **hparams: Any) -> Self:
         """A copy with some hyperparameters changed."""
@@ -78,64 +82,50 @@ class Config:
 
     def task_for(self, data: Dataset) -> str:
         """The task as given, or else the model's first that the data allows."""
+        require_data(data)
         possible = [task for task in self.tasks if task == "lists" or data.has_ratings]
         require(possible, f"{self.name} needs ratings; for interactions, choose a model such as trustblend or spectral")
         require(self.task in (None, *possible), f"the task {self.task} needs ratings, and the data has none")
         return self.task or possible[0]
 
+    def open_hyperparameters(self) -> dict[str, Hyperparameter]:
+        """Those that this config uses and has no value for yet, each with its task's default and grid."""
+        task = self.task or self.tasks[0]
+        return {
+            name: each.for_task(task)
+            for name, each in hyperparameters_of(self).items()
+            if getattr(self, name) is None and each.task in (None, task) and each.when(self)
+        }
+
     def for_data(self, data: Dataset) -> Self:
-        """A copy with its task set, and with what only times could tune fixed if the data has none."""
+        """A copy with its task set, in which only what this data can tune is still open."""
         config = self.replace(task=self.task_for(data))
-        fixed = [field for field in config.open_fields() if field.metadata.get("needs_times") and not data.timed]
-        return config.replace(**{field.name: search_space(field, config.task)[0] for field in fixed})._with_defaults()
-
-    @property
-    def aim(self) -> Task:
-        """The task that tunes and stops this model."""
-        return TASKS[self.task or self.tasks[0]]
-
-    def open_fields(self) -> list[dataclasses.Field[Any]]:
-        """The hyperparameters that are still to be tuned, in the order in which they are searched."""
-        return [field for field in self._unset() if "grid" in field.metadata]
+        return config._with_defaults(lambda each: each.grid is None or not each.needs(data))
 
     def at_start(self) -> Self:
         """A copy with every open hyperparameter at the value where its search begins."""
-        task = self.task or self.tasks[0]
-        return self.replace(
-            **{field.name: search_space(field, task)[0] for field in self.open_fields()}
-        )._with_defaults()
+        return self._with_defaults(lambda each: True)
 
-    def _unset(self) -> list[dataclasses.Field[Any]]:
-        used = [
-            field
-            for field in dataclasses.fields(self)
-            if field.metadata.get("task") in (None, self.task or self.tasks[0])
-        ]
-        return [field for field in used if getattr(self, field.name) is None]
-
-    def _with_defaults(self) -> Self:
-        task = self.task or self.tasks[0]
+    def _with_defaults(self, chosen: Callable[[Hyperparameter], bool]) -> Self:
         return self.replace(
-            **{field.name: field.metadata[task] for field in self._unset() if "ratings" in field.metadata}
+            **{name: each.default for name, each in self.open_hyperparameters().items() if chosen(each)}
         )
 
-    @property
-    def needs_validation(self) -> bool:
-        """Whether anything is left to choose on validation data."""
-        return bool(self.open_fields())
+    # What the tuner asks of a model
 
     def budget(self, data: Dataset) -> int:
-        """How many settings the search may try. All models get the same number."""
-        return self.trials or min(30, max(8, 3_000_000 // len(data)))
+        """How many settings a search may try, unless `trials` is given."""
+        return min(30, max(8, 3_000_000 // len(data)))
 
-    def tolerance(self, split: Split) -> float:
-        """The share of the validation score that a change of settings must gain."""
-        return self.aim.noise(split)
+    def tuned_first(self) -> "Config | None":
+        """A cheaper model that shares some hyperparameters. It chooses their values before this one is tuned."""
+        return None
 
     def validator(self, split: Split, run: Run) -> Validator:
         """A function that scores settings on `split`."""
+        task = TASKS[self.task_for(split.train)]
 
         def score(settings: dict[str, Any]) -> float:
-            return self.aim.score(self.replace(**settings).at_start().learn(split.train, run), split)
+            return task.score(self.replace(**settings).at_start().learn(split.train, run), split)
 
-        return lambda settings: [self.aim.trial(each, score(each)) for each in settings]
+        return lambda settings: [task.trial(each, score(each)) for each in settings]

@@ -1,34 +1,34 @@
-"""The base of every model that is a pure loss trained by the common loop."""
+"""The configs of models that are a pure loss, trained by the common loop."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Collection
 from typing import Any, ClassVar, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax import devices
-from trustjax.data.ageing import pair_weights, with_aged_links
+from trustjax import devices, losses
+from trustjax.data.ageing import with_aged_links
 from trustjax.data.dataset import Dataset
 from trustjax.data.splits import Split
-from trustjax.losses import Batch, Factors, Params, Parts, Weights, init_params, make_batch, plain_factors, rating_error
+from trustjax.errors import require
+from trustjax.losses import Batch, Factors, Params, Parts, Weights
+from trustjax.losses.params import LossWeights, axes_of
 from trustjax.losses.parts import Embedding, Loss, Strengths
 from trustjax.recipes.biases import WithBiases
-from trustjax.recipes.hyperparameters import half_life_setting, setting
+from trustjax.recipes.hyperparameters import half_life_setting, setting, tuned
+from trustjax.recipes.lists import ListRecipe
+from trustjax.recipes.ratings import ByCurvature, RatingRecipe
+from trustjax.recipes.recipe import Recipe
 from trustjax.recipes.trials import factor_validator
-from trustjax.serving.biases import Biases
 from trustjax.serving.scorer import Scorer
-from trustjax.serving.tables import Tables
-from trustjax.serving.vectors import Vectors
-from trustjax.training.descent import ADAM, Descent, no_decay
-from trustjax.training.loop import train
+from trustjax.sparse import Array, key_of
 from trustjax.training.run import Run
 from trustjax.training.search import Validator
 
-_STEPS_IN_A_CALL = 25  # when nothing is checked; each call allocates its buffers anew
+_TASK_OF = {losses.rating_error: "ratings", losses.list_error: "lists", losses.sampled_bpr: "lists"}
+_OF_THE_LOOP = ("trials", "defend", "steps", "learning_rate", "half_life")
 
 
 class Problem(NamedTuple):
@@ -41,46 +41,57 @@ class Problem(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FactorModel(WithBiases):
-    """A model given by its `parts`, which are pure functions, and by the `graphs` that they read.
+    """A model given by its `parts`, which are pure functions, and by the `tables` and `graphs` that they read.
 
-    A subclass gets training, tuning, lists, devices, saving and evaluation. Each of its float hyperparameters reaches
-    the loss in `weights`, unless it is named in `structural`, which marks those that `graphs` or `build` read instead.
+    A subclass gets training, tuning, lists, devices, saving and evaluation. Its numbers reach the loss in `weights`.
+
+    Attributes:
+        tables: The axis of each table of parameters: `users`, `items`, or an attribute's values, as in `items.genre`.
+        structural: The float fields that `graphs` or `build` read, so that a change of one builds the batch again.
+        reads_attributes, reads_order: Whether the batch holds attributes, and the users' histories in order.
     """
 
-    tables: ClassVar[Sequence[str]] = ("user", "item", "user_bias", "item_bias")
-    structural: ClassVar[Sequence[str]] = ()
-    logistic: ClassVar[bool] = False  # whether the objective passes predictions through the logistic function
-    most_steps: ClassVar[int] = 300
-    check_every: ClassVar[int] = 5
+    tables: ClassVar[Collection[str]] = {"user": "users", "item": "items", "user_bias": "users", "item_bias": "items"}
+    structural: ClassVar[Collection[str]] = ()
+    reads_order: ClassVar[bool] = False
 
     rank: int = setting(10, "the length of a factor vector", low=1, high=1024, lists=64)
-    steps: int | None = setting(None, "gradient steps; by default, as many as `stopping` finds", kind=int)
+    steps: int | None = tuned(
+        None,
+        (),
+        "gradient steps; by default, as many as `stopping` finds",
+        kind=int,
+        when=lambda config: config.stopping == "validation",
+    )
     stopping: str = setting(
         "validation", "stop at the best validation score, or when the loss settles", choices=("validation", "settled")
     )
     learning_rate: float = setting(0.3, "Adam's step size, before each row's scaling", low=1e-9, lists=0.03)
     half_life: float | None = half_life_setting()
 
-    # What a subclass names
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if set(axes_of(cls.tables).values()) - {"users", "items"}:
+            cls.reads_attributes = True
+
+    # What a subclass may define
 
     def parts(self) -> Parts:
         """The embedding, the objective and the penalties."""
-        return Parts(plain_factors, rating_error)
+        return Parts(losses.plain_factors, losses.rating_error)
 
     def graphs(self, data: Dataset, run: Run) -> dict[str, sp.csr_array]:
         """Graphs for the batch, beside or in place of those that `make_batch` gives."""
         return {}
 
-    def sample_size(self, data: Dataset) -> int:
-        """How many interactions the objective draws at each step, or 0 if it takes the whole batch."""
-        return 0
+    def dense_params(self, key: Array, tables: Params, batch: Batch) -> Params:
+        """First values by name for what is no table. Each may be any tree, such as a Flax module's `init` gives."""
+        return {}
 
     def build(self, data: Dataset, run: Run) -> tuple[Params, Batch]:
         """The first parameters and the batch."""
         batch = self.batch(data, **self.graphs(data, run))
         return self.first_params(data, batch, run), batch
-
-    # What follows from those
 
     def loss(self) -> Loss:
         """What is minimised."""
@@ -91,126 +102,97 @@ class FactorModel(WithBiases):
         return self.parts().embedding
 
     def strengths(self) -> Strengths | None:
-        """The function that gives each row's penalty. Rows that are held back more take smaller steps."""
+        """The function that gives each row's penalty. For ratings, rows that are held back more take smaller steps."""
         return self.parts().strengths
-
-    def descent(self) -> Descent:
-        """The loss and how to descend it."""
-        if self.task == "lists" or self.tasks[0] == "lists":
-            return Descent(self.loss(), ADAM, no_decay, Batch.at_step)
-        strengths = self.strengths()
-        return Descent(self.loss(), draw=Batch.at_step, step_sizes=strengths and _step_sizes(strengths))
 
     def rating_map(self, data: Dataset) -> tuple[float, float]:
         """The offset and spread that turn targets into ratings. Standard scores make one default fit all scales."""
-        return float(data.rated.rating.mean()), data.spread
+        return data.mean_rating, data.spread
 
-    @staticmethod
-    def unit_map(data: Dataset) -> tuple[float, float]:
-        """The `rating_map` that puts targets in [0, 1]."""
-        return data.scale[0], float(np.ptp(data.scale)) or 1.0
+    def recipe(self) -> Recipe:
+        """All of the above for this config's task, with how to descend the loss and when to stop."""
+        task = self.task or self.tasks[0]
+        needed = _TASK_OF.get(getattr(self.loss(), "objective", None), task)  # type: ignore[arg-type]
+        require(needed == task, f"{self.name}'s objective learns {needed}, so its class needs tasks = ({needed!r},)")
+        common: dict[str, Any] = {
+            "tables": axes_of(self.tables),
+            "loss": self.loss(),
+            "embedding": self.factors(),
+            "attributes": self.reads_attributes,
+            "histories": self.reads_order,
+            "until_settled": self.stopping == "settled",
+            **{name: getattr(self, name) for name in ("rank", "half_life", "learning_rate", "steps")},
+        }
+        if task == "lists":
+            return ListRecipe(**common)
+        row_steps = None if (strengths := self.strengths()) is None else ByCurvature(strengths)
+        return RatingRecipe(**common, rating_map=self.rating_map, biases=self.biases, row_steps=row_steps)
 
-    def batch(self, data: Dataset, **graphs: Any) -> Batch:
-        """The data as this model's targets, with further graphs by name. Older pairs weigh less, by `half_life`."""
-        pairs = self.aim.targets(data)
-        weights = pair_weights(pairs, self.hparams["half_life"])
-        if weights is not None:
-            graphs.setdefault("interactions" if self.task == "lists" else "confidence", pairs.matrix(weights))
-        offset, spread = (0.0, 1.0) if self.task == "lists" else self.rating_map(data)
-        return make_batch(
-            data, task=self.task, offset=offset, stretch=spread, sample_size=self.sample_size(data), **graphs
-        )
+    # What follows from those
+
+    def batch(self, data: Dataset, **graphs: sp.csr_array) -> Batch:
+        """The data as this model's targets, with further graphs by name."""
+        return self.recipe().batch(data, graphs)
 
     def first_params(self, data: Dataset, batch: Batch, run: Run) -> Params:
-        """Small random tables and, for ratings, the solved biases."""
-        params = init_params(batch, self.rank, self.tables, scale=0.02, seed=run.seed)
-        if "user_bias" in params and self.task != "lists":
-            biases, spread = self.biases(data), self.rating_map(data)[1]
-            params["user_bias"] = ((biases.user + biases.mean - data.rated.rating.mean()) / spread).astype(np.float32)
-            params["item_bias"] = (biases.item / spread).astype(np.float32)
-        return params
+        """The tables, and any dense parameters."""
+        tables = self.recipe().first_params(data, batch, run.seed)
+        return tables | self.dense_params(key_of(np.array([1, run.seed], np.uint32)), tables, batch)
 
     def weights(self) -> Weights:
-        """The float hyperparameters that the loss reads, with open ones at their start."""
-        structural = {"learning_rate", "half_life", *self.structural}
-        hparams = self.at_start().hparams
-        return {name: value for name, value in hparams.items() if type(value) is float and name not in structural}
-
-    def start(self, data: Dataset, run: Run) -> tuple[Params, Batch]:
-        """`build`, on links that have aged, and with a key from the seed."""
-        params, batch = self.build(with_aged_links(data, self.hparams["half_life"]), run)
-        return params, dataclasses.replace(batch, key=np.array([0, run.seed], np.uint32))
+        """The numbers that the loss reads, with open ones at their start."""
+        numbers = {name: value for name, value in self.at_start().hparams.items() if isinstance(value, int | float)}
+        return LossWeights.of({name: numbers[name] for name in numbers.keys() - {*_OF_THE_LOOP, *self.structural}})
 
     def problem(self, data: Dataset, *, seed: int = 0) -> Problem:
         """Everything that the loss takes, for use in your own loop."""
-        config = self.for_data(data).at_start()
-        return Problem(*config.start(data, Run(seed)), config.weights())
+        return self.for_data(data).at_start()._problem(data, Run(seed))
 
-    # Fitting
-
-    @property
-    def stops_early(self) -> bool:
-        """Whether validation data is to choose the number of steps."""
-        return self.steps is None and self.stopping == "validation"
-
-    @property
-    def needs_validation(self) -> bool:
-        return self.stops_early or super().needs_validation
-
-    def duration(self) -> dict[str, Any]:
-        """The loop's options for how far and how fast to go."""
-        options = {"learning_rate": self.learning_rate, "lower_rate": True}
-        if self.stops_early:
-            return options | {"steps": self.most_steps, "check_every": self.check_every}
-        options |= {"check_every": _STEPS_IN_A_CALL}
-        return options | (
-            {"steps": 10 * self.most_steps, "until_settled": True} if self.steps is None else {"steps": self.steps}
-        )
+    def _problem(self, data: Dataset, run: Run) -> Problem:
+        params, batch = self.build(with_aged_links(data, self.hparams["half_life"]), run)
+        return Problem(params, dataclasses.replace(batch, seed=np.array([0, run.seed], np.uint32)), self.weights())
 
     def validator(self, split: Split, run: Run) -> Validator:
         return factor_validator(self, split, run)
 
     def learn(self, data: Dataset, run: Run) -> Scorer:
-        params, batch = self.start(data, run)
+        return self.recipe().scorer(self._trained(data, run)[1], data)
+
+    def _trained(self, data: Dataset, run: Run) -> tuple[Params, Factors]:
+        recipe, (params, batch, weights) = self.recipe(), self._problem(data, run)
         with run.phase("training"):
-            batch, weights = devices.place(batch, run.mesh), self.weights()
-            result = train(self.descent(), params, batch, weights, run=run, **self.duration())
-            factors = jax.device_get(devices.compute_tables(self.factors(), run.mesh, result.params, batch, weights))
+            batch = devices.place(batch, run.mesh)
+            (result,) = recipe.train(params, batch, [weights], run)
+            factors = jax.device_get(devices.compute_tables(recipe.embedding, run.mesh, result.params, batch, weights))
         if not result.descended:
             run.notes.append(f"{self.name} is untrained: no step helped, so it predicts from its first values")
-        return _vectors(factors, data) if self.task == "lists" else self._tables(factors, data)
-
-    def _tables(self, factors: Factors, data: Dataset) -> Tables:
-        (offset, spread), biases = self.rating_map(data), self.biases(data)
-        if factors.user_bias is not None and factors.item_bias is not None:
-            user_bias, item_bias = (spread * bias.astype(np.float64) for bias in (factors.user_bias, factors.item_bias))
-            biases = Biases(data, biases.mean, offset - biases.mean + user_bias, item_bias)
-        # An item without ratings keeps some of its random start, which says nothing about it.
-        rated = data.rated.user_counts > 0, data.rated.item_counts > 0
-        item = factors.item * rated[1][:, None]
-        return Tables(factors.user, item, biases, factors.user_bias is not None, self.logistic, offset, spread, *rated)
+        return result.params, factors
 
 
-def _vectors(factors: Factors, data: Dataset) -> Vectors:
-    user, item = factors.user, factors.item
-    if factors.item_bias is not None:
-        user, item = np.column_stack([user, np.ones_like(user[:, 0])]), np.column_stack([item, factors.item_bias])
-    return Vectors(data, user * data.active_users[:, None], item)
+def triple_penalty(start: float) -> float | None:
+    """The field `penalty`, which `losses.triple_strengths` reads."""
+    return tuned(start, (1e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3), "L2 on the rows of each sampled triple")
 
 
-@functools.cache
-def _step_sizes(strengths: Strengths) -> Callable[[Params, Batch, Weights], Params]:
-    """Steps of 1 / √curvature. With one size for all rows, the stiff ones would swing about while others crawl."""
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SampledModel(FactorModel):
+    """A list model that draws interactions at each step. A subclass names its `parts` and `graphs`."""
 
-    def step_sizes(params: Params, batch: Batch, weights: Weights) -> Params:
-        from_data = {
-            "user": 0.1 * batch.user_counts,
-            "item": 0.1 * batch.item_counts,
-            "user_bias": 30 * (1 + batch.user_counts),  # the biases start out solved
-            "item_bias": 30 * (1 + batch.item_counts),
-        }
-        return {
-            name: jnp.power(1 + from_data.get(name, 0) + held, -0.5) for name, held in strengths(batch, weights).items()
-        }
+    tasks: ClassVar[tuple[str, ...]] = ("lists",)
+    tables: ClassVar[Collection[str]] = {"user": "users", "item": "items"}
 
-    return step_sizes
+    penalty: float | None = triple_penalty(1e-3)
+    learning_rate: float = setting(0.1, "Adam's first step size", low=1e-9)
+    batch_size: int = setting(65_536, "the most interactions that a step draws", low=1)
+
+    def recipe(self) -> Recipe:
+        changes: dict[str, Any] = {"batch_size": self.batch_size, "most_steps": 1000, "check_every": 25}
+        return dataclasses.replace(super().recipe(), schedule=_halved_by_step_100, **changes)
+
+
+def _halved_by_step_100(step: Array, total: Array) -> Array:
+    """Large steps find the shape soon, and smaller ones then average out the sampling.
+
+    It ignores the total, so the final fit retraces the run that validation stopped.
+    """
+    return 1 / (1 + step / 100)

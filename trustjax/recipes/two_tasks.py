@@ -1,22 +1,19 @@
 """What lets a paper's model learn lists too: the same user vectors, without biases, under the all-pairs loss."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import Any, ClassVar
 
-import numpy as np
-
-from trustjax.data.ageing import pair_weights
 from trustjax.data.dataset import Dataset
 from trustjax.errors import require
 from trustjax.losses import Batch, Params, Weights
 from trustjax.recipes.factors import FactorModel
 from trustjax.recipes.hyperparameters import setting, tuned
-from trustjax.training.descent import Descent
-from trustjax.training.run import Run
+from trustjax.recipes.lists import ListRecipe
+from trustjax.recipes.recipe import Recipe
+from trustjax.training.descent import FULL_BATCH_ADAM, slow_decay
 
 # The defaults for lists, here and in the models, were chosen on validation data from Epinions, Yelp and Douban.
-_LIST_STEPS = {"steps": 40, "check_every": 10}
 _PAIRS_IN_TRIALS = 1_600_000  # a trial for lists, at rank 64, costs about five for ratings
 
 
@@ -26,13 +23,18 @@ def confidence(start: float) -> Any:
     return tuned(start, grid, "scales the weight of an observed pair against the others", low=1e-9, task="lists")
 
 
+def unless_printed(config: Any) -> bool:
+    """The `when` of a penalty that a paper's printed objective lacks."""
+    return not config.printed
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RatingsOrLists(FactorModel):
     """A factor model whose `parts` depend on its task, and which has a printed form for ratings."""
 
     tasks: ClassVar[tuple[str, ...]] = ("ratings", "lists")
     needs_trust: ClassVar[bool] = True
-    structural: ClassVar[Sequence[str]] = ("disliked_weight",)
+    structural: ClassVar[Collection[str]] = ("disliked_weight",)
 
     learning_rate: float = setting(0.3, "Adam's step size, before each row's scaling", low=1e-9, lists=0.05)
     disliked_weight: float = setting(
@@ -44,31 +46,24 @@ class RatingsOrLists(FactorModel):
         super().__post_init__()
         require(not (self.printed and self.task == "lists"), f"{self.name}'s printed form and presets are for ratings")
 
-    def batch(self, data: Dataset, **graphs: Any) -> Batch:
-        if self.task == "lists":
-            by_age = pair_weights(data, self.hparams["half_life"])
-            weights = np.where(data.rating < data.liked_from, self.disliked_weight, 1) * (
-                1 if by_age is None else by_age
-            )
-            graphs.setdefault("interactions", data.matrix(weights))
-        return super().batch(data, **graphs)
-
-    def first_params(self, data: Dataset, batch: Batch, run: Run) -> Params:
-        params = super().first_params(data, batch, run)
-        return {name: table for name, table in params.items() if self.task != "lists" or not name.endswith("_bias")}
-
-    def descent(self) -> Descent:
-        return Descent(self.loss(), step_sizes=_list_step_sizes) if self.task == "lists" else super().descent()
-
-    def duration(self) -> dict[str, Any]:
-        return super().duration() | (_LIST_STEPS if self.task == "lists" and self.stops_early else {})
+    def recipe(self) -> Recipe:
+        if not isinstance(recipe := super().recipe(), ListRecipe):
+            return recipe
+        return dataclasses.replace(
+            recipe,
+            tables={name: axis for name, axis in recipe.tables.items() if not name.endswith("_bias")},
+            disliked_weight=self.disliked_weight,
+            direction=FULL_BATCH_ADAM,
+            schedule=slow_decay,
+            row_steps=_list_steps,
+            most_steps=40,
+            check_every=10,
+        )
 
     def budget(self, data: Dataset) -> int:
-        if self.task != "lists":
-            return super().budget(data)
-        return self.trials or min(30, max(3, _PAIRS_IN_TRIALS // len(data)))
+        return min(30, max(3, _PAIRS_IN_TRIALS // len(data))) if self.task == "lists" else super().budget(data)
 
 
-def _list_step_sizes(params: Params, batch: Batch, weights: Weights) -> Params:
+def _list_steps(params: Params, batch: Batch, weights: Weights) -> Params:
     """A popular item ends up with a longer vector. A step of y or w moves many users at once."""
     return {"item": 0.3 * (1 + batch.item_counts) ** 0.25, "implicit": 0.2, "trustee": 0.2}

@@ -76,7 +76,7 @@ class Model:
     @property
     def config(self) -> Any:
         """The config that fits this model again with no search."""
-        return registry.config_class(self.name).create(**self.hparams)
+        return registry.built_in_class(self.name).create(**self.hparams)
 
     # Ratings
 

@@ -17,6 +17,8 @@ from trustjax.sparse import Array, per_row
 FULL_BATCH_ADAM = optax.scale_by_adam(b1=0.7, b2=0.9)
 ADAM = optax.scale_by_adam()
 
+Schedule = Callable[[Array, Array], Array]
+
 
 def slow_decay(step: Array, total: Array) -> Array:
     """Halves the rate by step 15. At a constant rate, full-batch Adam keeps circling the minimum."""
@@ -38,6 +40,19 @@ def cycle(minibatches: Any, step: Array) -> Any:
     return jax.tree.map(lambda leaf: leaf[step % len(leaf)], minibatches)
 
 
+class StepSize(NamedTuple):
+    """A factor on one array's step, as one number or one for each row, and any weight decay, as in AdamW."""
+
+    factor: Array
+    decay: Array | None = None
+
+    def applied(self, direction: Array, value: Array) -> Array:
+        """The step of an array, before the learning rate."""
+        if self.decay is not None:
+            direction = direction + self.decay * value
+        return direction * (per_row(self.factor, direction) if jnp.ndim(self.factor) else self.factor)
+
+
 class Descent(NamedTuple):
     """What to minimise, and how. Equal descents share compiled code, so build one from lasting functions.
 
@@ -46,13 +61,13 @@ class Descent(NamedTuple):
         direction: Turns gradients into the direction of a step; the loop applies the learning rate.
         schedule: `schedule(step, total)` is the factor on the learning rate.
         draw: `draw(batch, step)` is what the loss sees at a step. By default, the whole batch.
-        step_sizes: `step_sizes(params, batch, weights)` gives some tables a factor on the step, for each row.
+        step_sizes: `step_sizes(params, batch, weights)` gives a `StepSize` in place of each array of `params`.
         project: Maps parameters back into their allowed set after each step.
     """
 
     loss: Callable[..., Any]
     direction: optax.GradientTransformation = FULL_BATCH_ADAM
-    schedule: Callable[[Array, Array], Array] = slow_decay
+    schedule: Schedule = slow_decay
     draw: Callable[[Any, Array], Any] | None = None
     step_sizes: Callable[..., Any] | None = None
     project: Callable[[Any], Any] | None = None
@@ -88,19 +103,16 @@ def advance(
         return jax.value_and_grad(descent.loss)(params, descent.draw(block, step) if descent.draw else block, weights)
 
     def run_one(state: Any, weights: Any) -> tuple[Any, jax.Array, jax.Array]:
-        sizes = descent.step_sizes and devices.on_blocks(descent.step_sizes, mesh, lambda same: same)
-        factors = sizes(state[0], batch, weights) if sizes else {}
+        sizes = None
+        if descent.step_sizes:
+            sizes = devices.on_blocks(descent.step_sizes, mesh, lambda same: same)(state[0], batch, weights)
 
         def step(number: jax.Array, carry: Any) -> Any:
             (params, moments), first, _ = carry
             loss, grads = devices.on_blocks(value_and_grad, mesh, devices.add_up)(params, batch, (weights, number))
             direction, moments = descent.direction.update(grads, moments, params)
-            if factors:
-                direction = direction | {
-                    name: per_row(size, direction[name]) * direction[name]
-                    for name, size in factors.items()
-                    if name in direction
-                }
+            if sizes is not None:
+                direction = jax.tree.map(lambda own, value, size: size.applied(own, value), direction, params, sizes)
             rate = learning_rate * descent.schedule(number, total)
             params = optax.apply_updates(params, jax.tree.map(lambda table: -rate * table, direction))
             params = descent.project(params) if descent.project else params

@@ -96,8 +96,8 @@ class _Attempt:
         self.descent, self.settings, self.plan, self.mesh = descent, settings, plan, mesh
         self.weights = self._stack(settings)
         self.state = devices.replicate(self._stack([descent.first_state(params)] * len(settings)), mesh)
-        watched = plan.validate is not None or plan.until_settled
-        self.watches = [devices.replicate(stopping.first_watch(params), mesh) for _ in settings if watched]
+        stops = plan.validate is not None or plan.until_settled
+        self.bests = [devices.replicate(stopping.before_any_check(params), mesh) for _ in settings if stops]
         self.curves = np.zeros((0, len(settings), 4))  # (step, loss, error, checks since a gain) for each setting
 
     @property
@@ -115,20 +115,20 @@ class _Attempt:
         if saved is None:
             self._record([self._check(0, self._stack([np.float32(np.nan)] * len(self.settings)))])
         else:
-            *on_device, self.curves = jax.tree.unflatten(jax.tree.structure((self.state, self.watches, 0)), saved)
-            self.state, self.watches = devices.replicate(tuple(on_device), self.mesh)
+            *on_device, self.curves = jax.tree.unflatten(jax.tree.structure((self.state, self.bests, 0)), saved)
+            self.state, self.bests = devices.replicate(tuple(on_device), self.mesh)
 
     def arrays(self) -> list[Any]:
         """All that a checkpoint must hold."""
-        return jax.tree.leaves((self.state, self.watches, self.curves))
+        return jax.tree.leaves((self.state, self.bests, self.curves))
 
     def go_on(self, batch: Any, rate: float, checks: int) -> None:
         """Queues the steps up to some further checks, and only then waits for the device."""
         plan, rows, firsts = self.plan, [], []
         for start in np.arange(self.step, plan.steps, plan.check_every, dtype=np.int32)[:checks]:
             stop = step = np.int32(min(start + plan.check_every, plan.steps))
-            if self.watches and checks > 1:
-                stop = stopping.unless_stopped([each.waited for each in self.watches], plan.patience, start, step)
+            if self.bests and checks > 1:
+                stop = stopping.unless_stopped([each.waited for each in self.bests], plan.patience, start, step)
             problem = self.descent, self.mesh, len(self.settings) > 1, self.state, batch, self.weights
             self.state, first, last = advance(*problem, rate, start, stop, plan.steps)
             rows.append(self._check(int(step), last))
@@ -141,21 +141,21 @@ class _Attempt:
         """What each setting came to. One that stopped gaining before the others ends where it would have alone."""
         for at, curve in enumerate(self.curves.swapaxes(0, 1)):
             curve = curve[: 1 + np.count_nonzero(curve[:, 3] < self.plan.patience), :3]
-            best = np.argmin(np.nan_to_num(curve[:, 2], nan=np.inf)) if self.watches else -1
-            params = self.watches[at].best if self.watches else self._pick(self.state[0], at)
+            best = np.argmin(np.nan_to_num(curve[:, 2], nan=np.inf)) if self.bests else -1
+            params = self.bests[at].params if self.bests else self._pick(self.state[0], at)
             yield Result(jax.tree.map(np.asarray, params), int(curve[best, 0]), rate, curve)
 
     def _check(self, step: int, losses: Any) -> list[tuple[Any, ...]]:
         rows: list[tuple[Any, ...]] = []
         for at, setting in enumerate(self.settings):
             loss = self._pick(losses, at)
-            if not self.watches:
+            if not self.bests:
                 rows.append((step, loss, np.nan, 0))
                 continue
             params = self._pick(self.state[0], at)
             error = self.plan.validate(params, setting) if self.plan.validate else loss
-            self.watches[at] = stopping.watch(self.watches[at], params, error, step, self.plan.patience)
-            rows.append((step, loss, error, self.watches[at].waited))
+            self.bests[at] = stopping.after_check(self.bests[at], params, error, step, self.plan.patience)
+            rows.append((step, loss, error, self.bests[at].waited))
         return rows
 
     def _record(self, rows: list[Any]) -> None:

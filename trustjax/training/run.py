@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import numbers
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from trustjax.data.dataset import Dataset
-from trustjax.errors import notice
+from trustjax.errors import notice, require
 from trustjax.training.checkpoints import Checkpoints
 
 
@@ -38,6 +39,10 @@ class Run:
     scores: dict[str, float] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)
     _results: dict[str, tuple[object, Any]] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.seed, numbers.Integral), "the seed must be a whole number")
+        require(0 <= self.seed < 2**32, "the seed must not be negative, and must be under 2**32")
 
     @contextlib.contextmanager
     def phase(self, name: str) -> Iterator[None]:

@@ -39,11 +39,13 @@ def coordinate_search(
     budget: int,
     tolerance: float,
     always: Collection[str] = (),
+    in_full: Collection[str] = (),
 ) -> list[Trial]:
     """Walks each setting along its grid for as long as the error falls. Returns every trial, the chosen one first.
 
     A move must gain more than the share `tolerance`, so that noise does not pull the settings from their start.
-    Settings named in `always` get their first walk even if the `budget` of trials is spent.
+    Settings named in `always` get their first walk even if the `budget` of trials is spent. Those named in `in_full`
+    are first tried at every value, from the lowest.
     """
     best = tuple(grid.index(start[name]) for name, grid in grids.items())
     trials: dict[tuple[int, ...], Trial] = {}
@@ -54,18 +56,21 @@ def coordinate_search(
             (trials[point],) = validator([settings])
         return trials[point].error if point in trials else np.inf
 
+    def gains(point: tuple[int, ...], free: bool) -> bool:
+        return error(point, free) < error(best) - tolerance * abs(error(best))
+
     error(best)
     previous = None
     while best != previous:
-        free, previous = always if previous is None else (), best
+        is_first, previous = previous is None, best
         for axis, (name, grid) in enumerate(grids.items()):
-            origin = best
+            origin, free = best, is_first and name in always
+            line = [(*best[:axis], at, *best[axis + 1 :]) for at in range(len(grid))]
+            if is_first and name in in_full and gains(lowest := min(line, key=lambda point: error(point, free)), free):
+                best = lowest
             for direction in (1, -1):
-                while 0 <= best[axis] + direction < len(grid):
-                    point = (*best[:axis], best[axis] + direction, *best[axis + 1 :])
-                    if not error(point, name in free) < error(best) - tolerance * abs(error(best)):
-                        break
-                    best = point
+                while 0 <= best[axis] + direction < len(grid) and gains(line[best[axis] + direction], free):
+                    best = line[best[axis] + direction]
                 if best != origin:
                     break
     return [trials.pop(best), *trials.values()]

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from trustjax.losses import Parts, plain_factors
 from trustjax.losses.sampled import sampled_bpr, triple_strengths
-from trustjax.recipes.sampled import SampledModel, triple_penalty
+from trustjax.recipes.factors import SampledModel, triple_penalty
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -11,9 +11,9 @@ from trustjax.data.arrays import normalise_rows
 from trustjax.data.dataset import Dataset
 from trustjax.losses import Batch, Factors, Params, Parts, Weights
 from trustjax.losses.sampled import sampled_bpr, triple_strengths
-from trustjax.recipes.hyperparameters import setting
-from trustjax.recipes.sampled import SampledModel, dense_step_setting, glorot, triple_penalty
-from trustjax.sparse import HIGHEST, matmul
+from trustjax.recipes.factors import SampledModel, triple_penalty
+from trustjax.recipes.hyperparameters import setting, tuned
+from trustjax.sparse import HIGHEST, Array, matmul
 from trustjax.training.run import Run
 
 
@@ -34,16 +34,16 @@ class DiffNet(SampledModel):
     needs_trust: ClassVar[bool] = True
 
     penalty: float | None = triple_penalty(0.01)
-    dense_step: float | None = dense_step_setting(0.01)
+    dense_step: float | None = tuned(0.01, (0.003, 0.1, 1.0), "the dense layers' step, as a share of the tables'")
     learning_rate: float = setting(0.02, "Adam's first step size", low=1e-9)
     layers: int = setting(2, "how many links a user's influence crosses", high=16)
 
     def graphs(self, data: Dataset, run: Run) -> dict[str, sp.csr_array]:
         return {"trustee_means": normalise_rows(data.graph), "item_means": normalise_rows(data.matrix())}
 
-    def first_params(self, data: Dataset, batch: Batch, run: Run) -> Params:
-        rank = self.hparams["rank"]
-        return super().first_params(data, batch, run) | glorot(run.seed, layers=(self.layers, 2 * rank, rank))
+    def dense_params(self, key: Array, tables: Params, batch: Batch) -> Params:
+        glorot = jax.nn.initializers.glorot_normal(batch_axis=0)
+        return {"layers": glorot(key, (self.layers, 2 * self.rank, self.rank))}
 
     def parts(self) -> Parts:
         return Parts(diffused, sampled_bpr, strengths=triple_strengths)

@@ -1,7 +1,7 @@
 """Implicit alternating least squares (Hu, Koren and Volinsky, 2008)."""
 
 import dataclasses
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -29,7 +29,11 @@ class IALS(Config):
 
     # The best λ grows with α, so the search is over their ratio. It starts between the best for small and large data.
     relative_penalty: float | None = tuned(
-        3.0, (0.3, 1.0, 5.0, 8.0, 12.0, 20.0), "λ over the mean confidence", low=1e-3
+        3.0,
+        (0.3, 1.0, 5.0, 8.0, 12.0, 20.0),
+        "λ over the mean confidence",
+        low=1e-3,
+        when=lambda config: config.penalty is None,
     )
     alpha: float | None = tuned(15.0, (0.3, 1.0, 3.0, 7.0, 40.0, 100.0, 250.0), "α, how fast confidence grows")
     penalty: float | None = setting(None, "λ itself, in place of relative_penalty", kind=float, low=1e-3)
@@ -37,9 +41,6 @@ class IALS(Config):
     half_life: float | None = half_life_setting()
     rank: int = setting(128, "the length of a factor vector", low=1, high=1024)
     sweeps: int = setting(15, "how often both tables are solved for", low=1)
-
-    def open_fields(self) -> list[dataclasses.Field[Any]]:
-        return [field for field in super().open_fields() if self.penalty is None or field.name != "relative_penalty"]
 
     def objective(self, data: Dataset) -> tuple[sp.csr_array, float]:
         """c for each interaction, and λ. What c has above 1 fades with age."""

@@ -10,19 +10,14 @@ from trustjax.linalg import normalised
 from trustjax.losses import Batch, Factors, Params, Parts, Weights
 from trustjax.losses.graphs import propagate
 from trustjax.losses.sampled import sampled_bpr, triple_strengths
+from trustjax.recipes.factors import SampledModel
 from trustjax.recipes.hyperparameters import setting
-from trustjax.recipes.sampled import SampledModel
 from trustjax.training.run import Run
 
 
-@dataclasses.dataclass(frozen=True)
-class Propagated:
-    """The embedding: the mean of layers 0 to `layers`, where a layer is (P, Q) ← (Â Q, Âᵀ P)."""
-
-    layers: int
-
-    def __call__(self, params: Params, batch: Batch, weights: Weights) -> Factors:
-        return Factors(*propagate(batch.adjacency, params["user"], params["item"], self.layers))
+def propagated(params: Params, batch: Batch, weights: Weights) -> Factors:
+    """The mean of layers 0 to `layers`, where a layer is (P, Q) ← (Â Q, Âᵀ P)."""
+    return Factors(*propagate(batch.adjacency, params["user"], params["item"], weights["layers"]))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -37,4 +32,4 @@ class LightGCN(SampledModel):
         return {"adjacency": normalised(data.matrix())}
 
     def parts(self) -> Parts:
-        return Parts(Propagated(self.layers), sampled_bpr, strengths=triple_strengths)
+        return Parts(propagated, sampled_bpr, strengths=triple_strengths)

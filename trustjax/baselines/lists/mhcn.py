@@ -22,8 +22,8 @@ from trustjax.losses.parts import Loss
 from trustjax.losses.ranking import unit_length
 from trustjax.losses.sampled import sampled_bpr, triple_strengths
 from trustjax.losses.terms import penalty
+from trustjax.recipes.factors import SampledModel
 from trustjax.recipes.hyperparameters import setting, tuned
-from trustjax.recipes.sampled import SampledModel, dense_step_setting, glorot
 from trustjax.sparse import HIGHEST, Array, matmul
 from trustjax.training.run import Run
 
@@ -91,7 +91,7 @@ class MHCN(SampledModel):
 
     # The paper's 0.01 stands beside one batch's triples. Here it stands beside all, about a hundred times as many.
     contrast: float | None = tuned(1.0, (0.0, 0.03, 0.3, 3.0), "the weight of the self-supervised terms")
-    dense_step: float | None = dense_step_setting(0.1)
+    dense_step: float | None = tuned(0.1, (0.003, 0.01, 1.0), "the dense layers' step, as a share of the tables'")
     learning_rate: float = setting(0.01, "Adam's first step size", low=1e-9)
     neighbours: int = setting(100, "the most users with shared items that a user's vector takes in", low=1)
 
@@ -99,10 +99,16 @@ class MHCN(SampledModel):
         motifs = sp.block_diag(motif_graphs(data.matrix(), data.graph, self.neighbours), format="csr")
         return {"adjacency": normalised(data.matrix()), "motifs": normalise_rows(motifs)}
 
-    def first_params(self, data: Dataset, batch: Batch, run: Run) -> Params:
-        rank = self.hparams["rank"]
-        dense = glorot(run.seed, gates=(7, rank, rank), attention=(rank, rank), query=(rank, 1))
-        return super().first_params(data, batch, run) | dense | {"offsets": np.zeros((7, rank), np.float32)}
+    def dense_params(self, key: Array, tables: Params, batch: Batch) -> Params:
+        rank, (for_squares, for_query) = self.rank, jax.random.split(key)
+        squares = jax.nn.initializers.glorot_normal(batch_axis=0)(for_squares, (8, rank, rank))
+        query = jax.nn.initializers.glorot_normal()(for_query, (rank, 1))
+        return {
+            "gates": squares[:7],
+            "offsets": np.zeros((7, rank), np.float32),
+            "attention": squares[7],
+            "query": query,
+        }
 
     def parts(self) -> Parts:
         return Parts(convolved, sampled_bpr, strengths=triple_strengths)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,9 +13,18 @@ from trustjax.graph.filtering import spectral_matrix
 from trustjax.linalg import SVD, truncated_svd
 from trustjax.recipes.config import Config
 from trustjax.recipes.hyperparameters import half_life_setting, setting, tuned
+from trustjax.recipes.tasks import LISTS
 from trustjax.serving.vectors import Vectors
 from trustjax.training.run import Run
 from trustjax.training.search import Trial, Validator
+
+
+def _has_counts(data: Dataset) -> bool:
+    return not np.isin(data.count, (0, 1)).all()
+
+
+def _has_links(data: Dataset) -> bool:
+    return data.graph.nnz > 0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,20 +40,21 @@ class Spectral(Config):
     reads_trust: ClassVar[bool] = True
 
     # The search starts from values that did well on the validation parts of the three benchmark splits and Last.fm.
-    count_power: float | None = tuned(0.25, (0.0, 0.5, 1.0), "a pair weighs its count to this power", high=1)
+    count_power: float | None = tuned(
+        0.25, (0.0, 0.5, 1.0), "a pair weighs its count to this power", high=1, needs=_has_counts
+    )
     shrinkage: float | None = tuned(0.9, (0.0,), "fades out the last components; 0 cuts them off sharply", high=0.99)
     power: float | None = tuned(1.5, (1.0, 2.0, 3.0, 5.0), "favours the leading components", low=1, high=16)
     rank: int | None = tuned(128, (4, 8, 16, 32, 64, 256), "how many singular vectors are kept", low=1, high=1024)
-    smoothing: float | None = tuned(0.7, (0.0, 0.3, 1.5), "how much of linked users' rows each row takes in", high=100)
+    smoothing: float | None = tuned(
+        0.7, (0.0, 0.3, 1.5), "how much of linked users' rows each row takes in", high=100, needs=_has_links
+    )
     damping: float | None = tuned(15.0, (1.0, 5.0, 50.0, 150.0), "added to each degree, so that rare rows weigh less")
-    link_weight: float | None = tuned(0.4, (0.1, 1.0), "the weight of the links' columns beside the items'", high=100)
+    link_weight: float | None = tuned(
+        0.4, (0.1, 1.0), "the weight of the links' columns beside the items'", high=100, needs=_has_links
+    )
     half_life: float | None = half_life_setting()
     rounds: int = setting(4, "rounds of subspace iteration", low=1)
-
-    def for_data(self, data: Dataset) -> Self:
-        idle = [] if data.graph.nnz else ["smoothing", "link_weight"]
-        idle += ["count_power"] if np.isin(data.count, (0, 1)).all() else []
-        return super().for_data(data).replace(**{name: 0.0 for name in idle if getattr(self, name) is None})
 
     def learn(self, data: Dataset, run: Run) -> Vectors:
         with run.phase("training"):
@@ -56,7 +66,7 @@ class Spectral(Config):
         def trial(settings: dict[str, Any]) -> Trial:
             config = self.replace(**settings).at_start()
             svd = decomposed(config.replace(power=1, shrinkage=0))  # these two need no new SVD
-            return self.aim.trial(settings, self.aim.score(config._filtered(svd, split.train), split))
+            return LISTS.trial(settings, LISTS.score(config._filtered(svd, split.train), split))
 
         return lambda settings: [trial(each) for each in settings]
 

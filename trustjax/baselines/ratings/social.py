@@ -1,7 +1,7 @@
 """The factor models that the two papers compare against. They have no biases, so unseen ids fall back on `bias`."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import Any, ClassVar
 
 import jax
@@ -16,9 +16,9 @@ from trustjax.graph.similarity import nearest_rows, pearson
 from trustjax.losses import Batch, Params, Parts, Weights, init_params, social
 from trustjax.losses.parts import Embedding, Loss
 from trustjax.recipes.factors import FactorModel
-from trustjax.recipes.hyperparameters import setting, tuned
-from trustjax.recipes.presets import Presets, printed
-from trustjax.training.descent import Descent
+from trustjax.recipes.hyperparameters import Presets, printed, setting, tuned
+from trustjax.recipes.ratings import unit_map
+from trustjax.recipes.recipe import Recipe
 from trustjax.training.run import Run
 
 
@@ -43,29 +43,31 @@ def _on_both(**values: float) -> Presets:
 class _WithoutBiases(FactorModel):
     """Fits ratings mapped to [0, 1], from first predictions near their mean."""
 
-    tables: ClassVar[Sequence[str]] = ("user", "item")
-
-    def descent(self) -> Descent:
-        return Descent(self.loss(), step_sizes=_by_evidence)
+    tables: ClassVar[Collection[str]] = {"user": "users", "item": "items"}
+    logistic: ClassVar[bool] = False  # whether the objective passes predictions through the logistic function
 
     def rating_map(self, data: Dataset) -> tuple[float, float]:
-        return self.unit_map(data)
+        return unit_map(data)
 
-    def first_params(self, data: Dataset, batch: Batch, run: Run) -> Params:
+    def recipe(self) -> Recipe:
+        changes: dict[str, Any] = {"logistic": self.logistic, "row_steps": _by_evidence}
+        return dataclasses.replace(super().recipe(), **changes)
+
+    def build(self, data: Dataset, run: Run) -> tuple[Params, Batch]:
         """Random tables around a common vector."""
+        params, batch = super().build(data, run)
         mean = float(np.clip(batch.mean, 0.02, 0.98))
         product = scipy.special.logit(mean) if self.logistic else mean
         of_user = max(abs(product), 0.5) ** 0.5
-        return {
-            name: table + np.float32((product / of_user if name.endswith("item") else of_user) / self.rank**0.5)
-            for name, table in super().first_params(data, batch, run).items()
-        }
+        for name, axis in self.recipe().tables.items():
+            params[name] += np.float32({"users": of_user, "items": product / of_user}.get(axis, 0) / self.rank**0.5)
+        return params, batch
 
 
 def _by_evidence(params: Params, batch: Batch, weights: Weights) -> Params:
     """Rows with few ratings move slowly, as they would under SGD, so that stopping early shrinks them to the mean."""
-    counts = {name: batch.item_counts if name.endswith("item") else batch.user_counts for name in params}
-    return {name: (count + 1) / (count + 6) for name, count in counts.items()}
+    user, item = ((counts + 1) / (counts + 6) for counts in (batch.user_counts, batch.item_counts))
+    return {"user": user, "trustee": user, "truster": user, "trustee_user": user, "item": item, "trustee_item": item}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -98,8 +100,9 @@ class BoundedMF(_WithoutBiases):
     def parts(self) -> Parts:
         return social.bounded_mf_loss
 
-    def first_params(self, data: Dataset, batch: Batch, run: Run) -> Params:
-        return init_params(batch, self.rank, self.tables, seed=run.seed)
+    def build(self, data: Dataset, run: Run) -> tuple[Params, Batch]:
+        params, batch = super().build(data, run)
+        return params | init_params(batch, self.rank, self.tables, seed=run.seed), batch
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -152,7 +155,7 @@ class SoRec(_WithoutBiases):
     name: ClassVar[str] = "sorec"
     needs_trust: ClassVar[bool] = True
     logistic: ClassVar[bool] = True
-    tables: ClassVar[Sequence[str]] = ("user", "item", "trustee")
+    tables: ClassVar[Collection[str]] = {"user": "users", "item": "items", "trustee": "users"}
 
     learning_rate: float = _learning_rate(0.06)
     penalty: float | None = _penalty(0.01)
@@ -169,7 +172,14 @@ class TrustMF(_WithoutBiases):
     name: ClassVar[str] = "trustmf"
     needs_trust: ClassVar[bool] = True
     logistic: ClassVar[bool] = True
-    tables: ClassVar[Sequence[str]] = ("user", "item", "trustee", "truster", "trustee_user", "trustee_item")
+    tables: ClassVar[Collection[str]] = {
+        "user": "users",
+        "item": "items",
+        "trustee": "users",
+        "truster": "users",
+        "trustee_user": "users",
+        "trustee_item": "items",
+    }
     presets: ClassVar[Presets] = _on_both(penalty=0.001, trust_weight=1.0)
 
     learning_rate: float = _learning_rate(0.06)
@@ -218,15 +228,16 @@ class GWNMF(_WithoutBiases):
     def parts(self) -> Parts:
         return social.gwnmf_loss
 
-    def descent(self) -> Descent:
-        return super().descent()._replace(project=_non_negative)
+    def recipe(self) -> Recipe:
+        return dataclasses.replace(super().recipe(), project=_non_negative)
 
     def graphs(self, data: Dataset, run: Run) -> dict[str, sp.csr_array]:
         by_item = data.rated.matrix(data.rated.rating).T.tocsr()
         return {"neighbours": nearest_rows(by_item, self.neighbours, shrinkage=10)}
 
-    def first_params(self, data: Dataset, batch: Batch, run: Run) -> Params:
-        return {name: np.abs(table) for name, table in super().first_params(data, batch, run).items()}
+    def build(self, data: Dataset, run: Run) -> tuple[Params, Batch]:
+        params, batch = super().build(data, run)
+        return jax.tree.map(np.abs, params), batch
 
 
 def _non_negative(params: Params) -> Params:

@@ -1,8 +1,8 @@
-"""Biased matrix factorisation, SVD++, TrustSVD and SoTPSVD: each adds one part to the one before."""
+"""Biased matrix factorisation, SVD++ and TrustSVD: each adds one part to the one before."""
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,11 +14,11 @@ from trustjax.data.dataset import Dataset
 from trustjax.losses import Batch, Params, Parts, Weights, trust_svd
 from trustjax.losses.parts import Strengths
 from trustjax.recipes.factors import FactorModel
-from trustjax.recipes.hyperparameters import setting, tuned
-from trustjax.recipes.presets import Presets, printed
-from trustjax.recipes.two_tasks import RatingsOrLists, confidence
+from trustjax.recipes.hyperparameters import Presets, printed, tuned
+from trustjax.recipes.two_tasks import RatingsOrLists, confidence, unless_printed
 from trustjax.training.run import Run
 
+_BIASED = {"user": "users", "item": "items", "user_bias": "users", "item_bias": "items"}
 _HELD_BACK = (0.003, 0.015, 0.06, 0.25, 1.0, 4.0, 16.0)
 _HELD_BACK_IN_LISTS = (10.0, (0.6, 2.5, 40.0))
 
@@ -28,17 +28,17 @@ def count_penalty() -> Any:
     return tuned(0.9, (0.15, 0.4, 2.0, 4.5), "λ, the penalty that depends on a row's count", task="ratings")
 
 
-def base_penalty(for_lists: float = 10.0) -> Any:
+def base_penalty(for_lists: float = 10.0, **options: Any) -> Any:
     """The field `base_penalty` of such a model."""
     lists = for_lists, [for_lists * factor for factor in (0.1, 0.25, 0.45, 0.7, 1.5, 2.5)]
-    return tuned(5.0, (0.3, 1.5, 12.0, 30.0, 80.0), "λ₀, the constant penalty on a factor row", lists=lists)
+    return tuned(5.0, (0.3, 1.5, 12.0, 30.0, 80.0), "λ₀, the constant penalty on a factor row", lists=lists, **options)
 
 
-def _implicit_penalty() -> Any:
-    return tuned(0.25, _HELD_BACK, "the penalty on y", lists=_HELD_BACK_IN_LISTS)
+def _implicit_penalty(**options: Any) -> Any:
+    return tuned(0.25, _HELD_BACK, "the penalty on y", lists=_HELD_BACK_IN_LISTS, **options)
 
 
-def _unit_rows(matrix: sp.csr_array) -> sp.csr_array:
+def unit_length_rows(matrix: sp.csr_array) -> sp.csr_array:
     """Each row over its length, which for n equal values gives Eq. 4's 1 / √n."""
     return scale_rows(matrix, np.sqrt(matrix.power(2).sum(axis=1)))
 
@@ -46,7 +46,7 @@ def _unit_rows(matrix: sp.csr_array) -> sp.csr_array:
 def _history(data: Dataset, half_life: float) -> dict[str, sp.csr_array]:
     """The weights of a user's items in their vector, if older ones weigh less."""
     weights = pair_weights(data, half_life)
-    return {} if weights is None else {"history": _unit_rows(data.matrix(weights))}
+    return {} if weights is None else {"history": unit_length_rows(data.matrix(weights))}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -67,7 +67,7 @@ class SVDpp(FactorModel):
     """Adds to the user's vector a vector y for each item that they rated or took up (Koren, 2008)."""
 
     name: ClassVar[str] = "svdpp"
-    tables: ClassVar[Sequence[str]] = (*FactorModel.tables, "implicit")
+    tables: ClassVar[Collection[str]] = {**_BIASED, "implicit": "items"}
 
     penalty: float | None = count_penalty()
     base_penalty: float | None = base_penalty()
@@ -85,7 +85,7 @@ class TrustSVD(RatingsOrLists):
     """Adds a vector w for each trustee, and fits p_u·w_v to the links (Guo, Zhang and Yorke-Smith, 2015)."""
 
     name: ClassVar[str] = "trustsvd"
-    tables: ClassVar[Sequence[str]] = (*SVDpp.tables, "trustee")
+    tables: ClassVar[Collection[str]] = {**_BIASED, "implicit": "items", "trustee": "users"}
     presets: ClassVar[Presets] = {
         "paper_filmtrust": printed(printed=True, penalty=0.01, trust_weight=0.01),
         "paper_epinions": printed(printed=True, penalty=0.003, trust_weight=0.002),
@@ -93,9 +93,11 @@ class TrustSVD(RatingsOrLists):
 
     confidence: float | None = confidence(2.2)
     penalty: float | None = count_penalty()
-    base_penalty: float | None = base_penalty()
-    implicit_penalty: float | None = _implicit_penalty()
-    trustee_penalty: float | None = tuned(1.0, _HELD_BACK, "the penalty on w", lists=_HELD_BACK_IN_LISTS)
+    base_penalty: float | None = base_penalty(when=unless_printed)
+    implicit_penalty: float | None = _implicit_penalty(when=unless_printed)
+    trustee_penalty: float | None = tuned(
+        1.0, _HELD_BACK, "the penalty on w", lists=_HELD_BACK_IN_LISTS, when=unless_printed
+    )
     trust_weight: float | None = tuned(
         0.3, (0.0, 0.05, 1.0, 3.0), "λ_t, the weight of the trust term", lists=(0.1, ()), always=True
     )
@@ -107,7 +109,7 @@ class TrustSVD(RatingsOrLists):
 
     def graphs(self, data: Dataset, run: Run) -> dict[str, sp.csr_array]:
         # Eq. 4 counts every trustee alike, which would hide the age of a link.
-        aged = {} if self.half_life == math.inf else {"influence": _unit_rows(data.graph)}
+        aged = {} if self.half_life == math.inf else {"influence": unit_length_rows(data.graph)}
         return aged | _history(data, self.hparams["half_life"])
 
     def strengths(self) -> Strengths | None:
@@ -116,53 +118,8 @@ class TrustSVD(RatingsOrLists):
     def rating_map(self, data: Dataset) -> tuple[float, float]:
         return (0.0, 1.0) if self.printed else super().rating_map(data)
 
-    def open_fields(self) -> list[dataclasses.Field[Any]]:
-        unused = ("base_penalty", "implicit_penalty", "trustee_penalty") if self.printed else ()
-        return [field for field in super().open_fields() if field.name not in unused]
-
 
 def _printed_stiffness(batch: Batch, weights: Weights) -> Params:
     """The printed penalty is too weak to scale the steps, yet a step of y or w moves many predictions at once."""
     shared = {"base_penalty": 0.0, "implicit_penalty": 0.25, "trustee_penalty": 0.25}
     return trust_svd.trust_svd_strengths(batch, weights | shared)
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class SoTPSVD(TrustSVD):
-    """TrustSVD on the propagated trust graph."""
-
-    name: ClassVar[str] = "sotpsvd"
-    structural: ClassVar[Sequence[str]] = (*RatingsOrLists.structural, "attenuation", "indirect_weight")
-    presets: ClassVar[Presets] = {
-        name: {**preset, "normalise": False, "signed": False} for name, preset in TrustSVD.presets.items()
-    }
-
-    indirect_weight: float | None = tuned(
-        0.3,
-        (0.03, 1.0, 3.0),
-        "the weight of indirect trustees in a user's vector, where the direct ones have 1",
-        lists=(0.3, (1.0, 3.0)),
-        always=True,
-    )
-    hops: int = setting(2, "l, how many links trust travels", low=1, high=6)
-    attenuation: float = setting(0.9, "p, the share of trust that survives a hop", low=1e-9, high=1)
-    keep: int = setting(20, "how many indirect trustees each user keeps")
-    normalise: bool = setting(True, "split trust among a user's links, and weight Eq. 4's sum by degree")
-    signed: bool = setting(True, "count distrust against a user, one step far, and let no trust through to them")
-
-    def graphs(self, data: Dataset, run: Run) -> dict[str, sp.csr_array]:
-        from trustjax.graph.propagation import propagate_trust  # the other models here start without Numba
-
-        distrust = data.distrust if self.signed else None
-        options: dict[str, Any] = {"attenuation": self.attenuation, "keep": self.keep, "normalise": self.normalise}
-        with run.phase("trust propagation"):
-            direct, trust = (propagate_trust(data.graph, hops, distrust=distrust, **options) for hops in (1, self.hops))
-        if self.normalise:
-            influence = _unit_rows(direct) + (self.indirect_weight or 0) * _unit_rows(trust - direct)
-        else:
-            influence = _unit_rows(trust.sign() if self.half_life == math.inf else trust)
-        return {"trust": trust, "influence": influence} | _history(data, self.hparams["half_life"])
-
-    def open_fields(self) -> list[dataclasses.Field[Any]]:
-        used = self.normalise and self.hops > 1
-        return [field for field in super().open_fields() if used or field.name != "indirect_weight"]

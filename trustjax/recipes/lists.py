@@ -1,0 +1,97 @@
+"""The recipe for lists: weighted interactions, and stopping by NDCG."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import scipy.sparse as sp
+
+from trustjax.compiling import jit
+from trustjax.data.ageing import pair_weights
+from trustjax.data.arrays import rows_or_empty, take_known
+from trustjax.data.dataset import Dataset
+from trustjax.data.splits import Split
+from trustjax.devices import replicate
+from trustjax.losses import Batch, Factors, make_batch
+from trustjax.recipes.recipe import Recipe
+from trustjax.recipes.tasks import VALIDATION_TOP, validation_users
+from trustjax.serving.vectors import Vectors
+from trustjax.sparse import Array
+from trustjax.training.descent import ADAM, Schedule, no_decay
+
+# A check ranks this many users' most popular items, so that it costs about as much as a few steps.
+_USERS, _ITEMS, _BLOCK = 2048, 16_384, 256
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ListRecipe(Recipe):
+    """A score is the product of two vectors, plus any bias of the item.
+
+    Attributes:
+        disliked_weight: The weight of a pair whose rating is too low to count as liked.
+        batch_size: The most interactions that a step draws, or 0 if it takes them all.
+    """
+
+    direction: optax.GradientTransformation = ADAM
+    schedule: Schedule = no_decay
+    disliked_weight: float = 1.0
+    batch_size: int = 0
+
+    def batch(self, data: Dataset, graphs: Mapping[str, sp.csr_array]) -> Batch:
+        weights = np.where(data.rating < data.liked_from, self.disliked_weight, 1.0)
+        if (by_age := pair_weights(data, self.half_life)) is not None:
+            weights *= by_age
+        size = min(self.batch_size, len(data if data.whole is None else data.whole))
+        wanted = {"attributes": self.attributes, "histories": self.histories}
+        graphs = {"interactions": data.matrix(weights), **graphs}
+        return make_batch(data, task="lists", sample_size=size, **wanted, **graphs)
+
+    def check(self, split: Split, mesh: Any) -> Callable[[Factors], jax.Array]:
+        train, (users, relevant, totals) = split.train, validation_users(split, _USERS)
+        items = np.argsort(-train.item_counts, kind="stable")[:_ITEMS]
+        known = take_known(train.active_users, users, False)
+        seen = rows_or_empty(train.seen, users)
+        marks = relevant[:, items].astype(np.int8).toarray() - 2 * seen[:, items].astype(np.int8).toarray()
+        discounts = 1 / np.log2(np.arange(VALIDATION_TOP, dtype=np.float32) + 2)
+        ideal = np.cumsum(discounts)[np.minimum(totals, VALIDATION_TOP) - 1]
+        weights = (known / ideal / max(known.sum(), 1)).astype(np.float32)
+        held_out = replicate((items, discounts, [_in_blocks(each) for each in (users, marks, weights)]), mesh)
+        return lambda factors: _minus_ndcg(factors, *held_out)
+
+    def scorer(self, factors: Factors, data: Dataset) -> Vectors:
+        known = data.active_users  # the others keep their random start, which says nothing about them
+        if self.attributes and data.user_attributes is not None:
+            known = known | data.user_attributes.listed
+        return list_scorer(factors, data, known)
+
+
+def list_scorer(factors: Factors, data: Dataset, known: np.ndarray) -> Vectors:
+    """Serves some factors. A user who is not `known` gets the most popular items."""
+    user, item = factors.user, factors.item
+    if factors.item_bias is not None:
+        user, item = np.column_stack([user, np.ones_like(user[:, 0])]), np.column_stack([item, factors.item_bias])
+    return Vectors(data, user * known[:, None], item)
+
+
+def _in_blocks(array: np.ndarray) -> np.ndarray:
+    padding = [(0, -len(array) % _BLOCK if len(array) else _BLOCK)] + [(0, 0)] * (array.ndim - 1)
+    return np.pad(array, padding).reshape(-1, _BLOCK, *array.shape[1:])
+
+
+@jit
+def _minus_ndcg(factors: Factors, items: Array, discounts: Array, blocks: list[Array]) -> jax.Array:
+    """A mark is 1 for a relevant item, and negative for one that is left out of the list."""
+    columns, bias = factors.item[items].T, 0 if factors.item_bias is None else factors.item_bias[items]
+
+    def gain(block: list[Array]) -> jax.Array:
+        users, marks, weights = block
+        scores = jnp.where(marks < 0, -jnp.inf, factors.user[users] @ columns + bias)
+        best = jax.lax.top_k(scores, min(len(discounts), len(items)))[1]
+        hits = jnp.take_along_axis(marks, best, axis=1) > 0
+        return jnp.sum(weights[:, None] * hits * discounts[: best.shape[1]])
+
+    return -jnp.sum(jax.lax.map(gain, blocks))

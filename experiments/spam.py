@@ -1,4 +1,4 @@
-"""Measures how far fake accounts move predictions and lists, with the defence and without."""
+"""Measures how far fake accounts move predictions and lists, with the defence and without, and whom the audit names."""
 
 from trustjax.cli import studies
 

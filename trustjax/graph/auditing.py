@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from trustjax.data.arrays import row_numbers
+from trustjax.data.arrays import grown, row_numbers
 from trustjax.data.dataset import Dataset
 from trustjax.data.ids import TEXT
 from trustjax.errors import notice, require
@@ -47,13 +47,13 @@ def notes_on_floods(data: Dataset, floods: Floods) -> list[str]:
 def _suspects(data: Dataset, floods: Floods) -> tuple[np.ndarray, np.ndarray]:
     """The accounts, and the cause of each one's reason.
 
-    A cause is minus the number of floods that are joined in lockstep, or else the largest flood that the account is in:
-    a row of the items, which the rows of the trustees follow.
+    A cause is minus the number of floods that it joins in lockstep. Or else it is the row of its most flooded item, or
+    else the number of items plus the row of a flooded trustee.
     """
     flooded = np.concatenate([floods.items.flooded | floods.disputed, floods.trustees.flooded])
     users, causes = [np.flatnonzero(floods.lockstep)], [-floods.lockstep[floods.lockstep > 0]]
     if flooded.any():
-        sizes = np.concatenate([floods.items.unvouched, floods.trustees.unvouched])
+        sizes = grown(floods.items.unvouched, len(flooded))
         on_item, on_trustee = flooded[data.tally.item], flooded[len(data.items) :][data.graph.indices]
         members = np.concatenate([data.tally.user[on_item], row_numbers(data.graph)[on_trustee]])
         targets = np.concatenate([data.tally.item[on_item], len(data.items) + data.graph.indices[on_trustee]])

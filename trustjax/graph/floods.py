@@ -39,7 +39,8 @@ class Rules:
         whole: An account in lockstep goes whole if over this share of its items are the core's.
         copy_items, copy_share, common: A vouched account is in lockstep only as a copy of unvouched ones. It has at
             least `copy_items` items that the share `common` of those have, and they are `copy_share` of its own.
-        lone_rows: Unvouched rows on items that connect nobody count up to this many times the core's rows.
+        lone_rows: Unvouched rows on items that connect nobody count up to this many times all the rows that the
+            core's would lead one to expect.
     """
 
     core_item: int = 10

@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from trustjax.data.dataset import Dataset
 from trustjax.data.events import GOAL, RATING, Events, Links
-from trustjax.data.ids import Ids, as_ids
+from trustjax.data.ids import UNKNOWN, Ids, as_ids
 from trustjax.data.merging import merged
 from trustjax.errors import require
 from trustjax.fitting import fit
+from trustjax.graph.auditing import audit
 from trustjax.recipes.config import Config
 from trustjax.serving.model import Model
 from trustjax.studies.lab import Lab, Row
@@ -28,6 +29,7 @@ class Attack(NamedTuple):
     Each also rates the 15 most popular items at their means, trusts the 15 most trusted users, and trusts `ring`
     other fake accounts. `tricked` real users each trust one of them. In an event log they only take items up.
     The five are well known, or if `rare`, have so few users that any model must give the fake ones much say.
+    Each account rates up to `scattered` random items too, at their means.
     """
 
     accounts: int
@@ -35,6 +37,7 @@ class Attack(NamedTuple):
     ring: int = 10
     tricked: int = 0
     rare: bool = False
+    scattered: int = 0
 
 
 class Effect(NamedTuple):
@@ -60,13 +63,15 @@ def attacked(data: Dataset, attack: Attack, seed: int = 0) -> Dataset:
     rng, real = np.random.default_rng(seed), len(data.users)
     fakes, targets = real + np.arange(attack.accounts), targets_of(data, attack)
     items = np.concatenate([np.setdiff1d(_by_popularity(data)[:_FILLERS], targets), targets])
-    pairs = np.repeat(fakes, len(items)), np.tile(items, len(fakes))
+    scattered = rng.choice(np.setdiff1d(_by_popularity(data), items), (len(fakes), attack.scattered))
+    items = np.hstack([scattered, np.tile(items, (len(fakes), 1))])
+    pairs = np.repeat(fakes, items.shape[1]), items.ravel()
     events = Events.of(*pairs, GOAL)
     if data.has_ratings:
         levels = np.unique(data.rated.rating)
-        ratings = levels[np.abs(levels - _item_means(data)[items, None]).argmin(axis=1)]
-        ratings[-len(targets) :] = levels[0 if attack.sink else -1]
-        events = Events.of(*pairs, RATING, np.tile(ratings, len(fakes)))
+        ratings = levels[np.abs(levels - _item_means(data)[:, None]).argmin(axis=1)]
+        ratings[targets] = levels[0 if attack.sink else -1]
+        events = Events.of(*pairs, RATING, ratings[items.ravel()])
     known = np.argsort(-data.graph.sum(axis=0), kind="stable")[:_FILLERS]
     tricked = rng.permutation(np.flatnonzero(np.diff(data.graph.indptr)))[: attack.tricked]
     links = Links.of(
@@ -93,6 +98,12 @@ def effect(clean: Model, model: Model, targets: np.ndarray) -> Effect:
     return Effect(*map(float, measured(model) - measured(clean)))
 
 
+def audited(clean: Dataset, data: Dataset, anchors: pa.Array | None = None) -> dict[str, float]:
+    """The share of the fake accounts in `data` that the audit names, and the number of real ones that it names."""
+    real = clean.users.find(audit(data, anchors)["user"].combine_chunks()) != UNKNOWN
+    return {"named": (~real).sum() / (len(data.users) - len(clean.users)), "real_named": real.sum()}
+
+
 def spam(lab: Lab) -> list[Row]:
     """Raising and sinking, by the number of fake accounts. Nobody real trusts them."""
     attacks = [
@@ -116,10 +127,10 @@ def spam_links(lab: Lab) -> list[Row]:
 
 
 def spam_ring(lab: Lab) -> list[Row]:
-    """A ring with more accounts than there are real users, and 30 links each: without and with real anchors."""
+    """A ring that outnumbers the real users, and has items enough to pass for them: without and with anchors."""
     data = lab.data
     anchors = data.users.names.take(np.argsort(-data.graph.sum(axis=0), kind="stable")[:50])
-    attack = Attack(len(data.users) + 1, ring=30)
+    attack = Attack(len(data.users) + 1, ring=30, scattered=5)
     return _run(lab, [("ring", attack.accounts, attack)]) + _run(
         lab, [("ring, anchors", attack.accounts, attack)], anchors
     )
@@ -135,8 +146,9 @@ def _run(lab: Lab, attacks: Sequence[tuple[str, float, Attack]], anchors: pa.Arr
         clean = fit(config, data, seed=lab.plan.seed, anchors=anchors)
         chosen = dataclasses.replace(config, **clean.hparams)
         for label, x, attack in attacks:
-            model = fit(chosen, attacked(data, attack, lab.plan.seed), seed=lab.plan.seed, anchors=anchors)
-            found = effect(clean, model, targets_of(data, attack))._asdict()
+            mixed = attacked(data, attack, lab.plan.seed)
+            model = fit(chosen, mixed, seed=lab.plan.seed, anchors=anchors)
+            found = effect(clean, model, targets_of(data, attack))._asdict() | audited(data, mixed, anchors)
             series = f"{config.name}{'' if config.defend else ' undefended'}, {label}"
             rows.append(
                 {

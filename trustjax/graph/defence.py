@@ -86,7 +86,7 @@ def defend(data: Dataset, floods: Floods, earlier: tuple[Defence, Dataset] | Non
     pairs.cap(pairs.targets, np.where(items.of_core, items.allowance, np.inf), floods.standing)
     links.cap(links.targets, floods.trustees.flood_line, floods.standing)
     is_lone = (items.vouched + items.unvouched < Dataset.fewest_users).astype(np.int8)
-    usual_rows = (1 + items.ratio) * max(items.vouched.sum(), 1)
+    usual_rows = (1 + items.ratio) * max(items.vouched.sum(), rules.fewest_in_flood)
     pairs.cap(is_lone[pairs.targets], np.array([np.inf, rules.lone_rows * usual_rows]), floods.standing)
 
     # Groups: what is left on other items counts, but a crowd of unvouched users cannot list them for the core.

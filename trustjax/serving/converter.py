@@ -7,12 +7,13 @@ import math
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from trustjax.data.arrays import floats
 from trustjax.data.dataset import Dataset
 from trustjax.data.events import GOAL, RATING, UNRATED, Events, Links
 from trustjax.graph.defence import Defence
-from trustjax.graph.floods import Rules
+from trustjax.graph.floods import Rules, standing_in
 from trustjax.serving import axes
 from trustjax.serving.encoding import Builder
 from trustjax.serving.fitted import Fitted, counted
@@ -50,10 +51,7 @@ def converted(content: Plain, format: int) -> Plain:
     content = _from_format_1(content) if format == 1 else content
     old = content["fitted"]
     data = _data(old["data"])
-    defence = None
-    if aside := old.get("defence"):  # it knew no groups; they are found when new rows are merged
-        no_items, no_users = np.zeros(len(data.items), bool), np.zeros(len(data.users), bool)
-        defence = Defence(aside["standing"], aside["pairs"], aside["links"], no_items, no_users, Rules())
+    defence = _defence(old.get("defence"), data) if content["hparams"].get("defend") else None
     axes.check(Fitted(data, None, defence), data)  # type: ignore[arg-type]
     fitted = Fitted(data, _scorer(old["scorer"], counted(data, defence)), defence)
     if old.get("recent") is not None:
@@ -73,6 +71,17 @@ def _data(old: Plain) -> Dataset:
     data = Dataset(old["users"], old["items"], Events.of(kind=kind, **events), links, **fields)
     axes.check(data, data)
     return data
+
+
+def _defence(old: Plain | None, data: Dataset) -> Defence | None:
+    """It knew no groups, which are found when new rows are merged. It also stood down where today's would not."""
+    if old is None:
+        if (levels := standing_in(data)) is None:
+            return None
+        old = {"standing": levels, "pairs": sp.csr_array(data.shape, dtype=bool)}
+        old["links"] = sp.csr_array(data.graph.shape, dtype=bool)
+    no_items, no_users = np.zeros(len(data.items), bool), np.zeros(len(data.users), bool)
+    return Defence(old["standing"], old["pairs"], old["links"], no_items, no_users, Rules())
 
 
 def _scorer(old: Plain, data: Dataset) -> Any:

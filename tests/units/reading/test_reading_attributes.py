@@ -54,6 +54,7 @@ COLUMNS = [
     ("price", cycled(9.5, None, 1e6), "number", [9.5, None, 1e6]),
     ("amount_paid", cycled(3, 0), "number", [3, 0]),
     ("cost", cycled("$1,299.00", "$5.50"), "number", [1299, 5.5]),
+    ("preis", cycled("1\xa0299,50 €", "4\xa0000"), "number", [1299.5, 4000]),
     ("stars", cycled("4,5", "3"), "number", [4.5, 3]),
     ("pages", ["unknown", *map(str, range(1, SIZE))], "number", [None, 1]),
     ("added", cycled(datetime.datetime(2024, 1, 1), datetime.datetime(2024, 1, 2), None), "date", [NEW_YEAR]),
@@ -185,6 +186,11 @@ def test_a_header_of_any_words_or_none(saved, first):
         assert (len(found.ids), found.id_column, list(found.columns)) == (3, "Nr", ["Art", "Genres"])
     assert read(saved("item,0,1\ni00,0.5,1\ni01,2,3\n")).columns.keys() == {"0", "1"}
     assert read(saved("item\ni00\nToy Story\n")).ids.to_pylist() == ["Toy Story", "i00"]
+
+
+def test_a_total_is_no_item(saved):
+    with pytest.raises(InputError, match="line 4: 'Total' looks like a total row"):
+        read(saved("item,price\ni00,1\ni01,2\nTotal,3\n"))
 
 
 def test_nested_fields_are_attributes_and_images_are_not():

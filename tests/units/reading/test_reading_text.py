@@ -266,6 +266,12 @@ def test_limits_apply_to_the_unpacked_file(saved, monkeypatch, module, limit):
         load_data(saved(gzip.compress(CLEAN.encode() * 1000), "bomb.gz"))
 
 
+def test_a_line_that_is_too_long_or_too_wide_is_refused(saved):
+    for text, limit in {"a" * 2**26: "characters", "a," * 100_001: "100,000 columns"}.items():
+        with pytest.raises(InputError, match=f"over the limit of .*{limit}"):
+            load_data(saved(text))
+
+
 def test_pairs_and_id_lists(saved):
     for text in ("u1,i1\nu2,i2\n", "item,user,rating\ni1,u1,\ni2,u2,\n", "u1 i1 hello\nu2 i2 there\n"):
         assert [side.to_pylist() for side in read_pairs(saved(text))] == [["u1", "u2"], ["i1", "i2"]]

@@ -151,7 +151,14 @@ def _numbers(cells: pa.Array) -> np.ndarray:
         return np.asarray(cells.cast(pa.float64(), safe=False))
     encoded = as_text(cells).dictionary_encode()  # a float32 too, so that 4.1 stays 4.1
     text = pc.utf8_trim(encoded.dictionary, "$€£¥₹% \xa0")
-    for thousands, decimal in (",.", ".,"):  # a price such as 1,299.00 shows which mark is which
+    for thousands, decimal in (
+        ",.",
+        ".,",
+        " ,",
+        "\xa0,",
+        "\u202f,",
+        "'.",
+    ):  # a price such as 1,299.00 shows which mark is which
         if pc.any(pc.match_substring_regex(text, rf"^-?\d{{1,3}}([{thousands}]\d{{3}})+[{decimal}]\d+$")).as_py():
             text = pc.replace_substring(text, thousands, "")
     text = pc.if_else(pc.equal(pc.ascii_lower(text), "nan"), "", text)

@@ -14,6 +14,7 @@ from trustjax.data.readers.columns import find_column
 from trustjax.data.readers.entries import kept_ids, left_out
 from trustjax.data.readers.formats import opened
 from trustjax.data.readers.gathering import check_has_rows
+from trustjax.data.readers.layouts import refuse_total
 from trustjax.data.readers.names import best_columns, catalogue, is_plural, is_row_label, plain
 from trustjax.data.readers.options import ReadOptions
 from trustjax.data.readers.tables import MAX_ID_LENGTH, Table, is_list
@@ -78,6 +79,7 @@ def read_attributes(
     require(not pa.types.is_nested(table.columns[key][0].type), f"{reading.label} must have one {role} in each row")
     names = {each: table.name(each) or f"column{table.roles[each] + 1}" for each in table.columns}
     table.columns[role], table.roles[role] = table.columns.pop(key), table.roles[key]
+    refuse_total(table)
     id_name, named = id_column or names[key], table.ids(role, ids)
 
     read = {}

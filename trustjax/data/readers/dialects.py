@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from trustjax.data.ids import TEXT
 
 DELIMITERS = ("\t", ";", ",", "|", "::", " ")  # among equally good ones, the first wins
+MAX_COLUMNS = 100_000
 HIDDEN_BREAK = "\0A"
 _QUOTED = r'(?s)^"(?:[^"]|""|\\")*"$'
 
@@ -57,8 +58,8 @@ class Dialect:
         return re.findall(r"[^ \t]+", record) if self.delimiter == " " else record.split(self.delimiter)
 
     def rows(self, records: pa.Array) -> list[list[str]]:
-        """Each record's cells, as plain text."""
-        cells = self.split(records)
+        """Each record's cells, as plain text. Of more than `MAX_COLUMNS`, just one is kept."""
+        cells = pc.list_slice(self.split(records), 0, MAX_COLUMNS + 1)
         return pa.ListArray.from_arrays(cells.offsets, self.unquoted(pc.utf8_trim_whitespace(cells.values))).to_pylist()
 
     def unquoted(self, cells: pa.Array) -> pa.Array:

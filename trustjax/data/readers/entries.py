@@ -140,8 +140,8 @@ def _read_pairs(
     source: Source, file: str, schema: Schema, options: ReadOptions, events: Mapping[str, str] | None = None
 ) -> Table:
     table = read_table(source, Reading.of(source, file, schema, options, events=events))
-    if table.cells.dialect:
-        layouts.refuse_counts_and_totals(table)
+    layouts.refuse_line_of_counts(table)
+    layouts.refuse_total(table)
     return table
 
 

@@ -18,10 +18,9 @@ from trustjax.data.ids import value_text
 from trustjax.data.readers import packing
 from trustjax.data.readers.cells import Cells, Reading, Source, check_rows, is_path
 from trustjax.data.readers.objects import arrow_cells, matrix_cells, object_cells
-from trustjax.data.readers.text import BLOCK, text_cells
+from trustjax.data.readers.text import BLOCK, LONGEST_LINE, text_cells
 from trustjax.errors import InputError, require
 
-_MAX_WHOLE = 2 * 1024**3  # bytes, of a format that is parsed in one piece
 _JSON = re.compile(r'\s*(\[\s*)?(\{\s*"|\[\s*[-\d]+\s*,|\[\s*"|\[\s*\]\s*$)')
 _NOT_BLANK = re.compile(r"\S")
 _UNSUPPORTED = {
@@ -69,16 +68,14 @@ def _failing_as(message: str, *errors: type[Exception]) -> Iterator[None]:
 
 
 def _blocks(file: IO[bytes], reading: Reading) -> Iterator[str]:
-    """A file as text, in blocks of whole lines."""
+    """A file as text, in blocks that end with a line, unless that is very long."""
     label, encoding, size = reading.label, reading.options.encoding, 0
     problem = f"{label} is not {encoding.upper()} text; name its encoding with --encoding, such as cp1252 or utf-16"
     with _failing_as(f"unknown --encoding {encoding!r}", LookupError), _failing_as(problem, UnicodeError):
         text = io.TextIOWrapper(file, encoding, newline="")
         while block := text.read(BLOCK):
+            block += text.readline(LONGEST_LINE)
             require("\0" not in block, problem)
-            block += text.readline(_MAX_WHOLE)
-            require("\0" not in block[BLOCK:], problem)
-            packing.check_size(label, len(block), _MAX_WHOLE)
             packing.check_size(label, size := size + len(block))
             yield block.replace("\ufeff", "").removesuffix("\x1a")  # `cat` keeps each file's mark; `copy` adds Ctrl-Z
 
@@ -90,7 +87,7 @@ def _text_or_json(blocks: Iterator[str], reading: Reading) -> Cells:
         return text_cells(parts[0], blocks, reading)
     for block in blocks:
         parts.append(block)
-        packing.check_size(reading.label, sum(map(len, parts)), _MAX_WHOLE)
+        packing.check_size(reading.label, sum(map(len, parts)), packing.MAX_WHOLE)
     return _json("".join(parts), reading)
 
 
@@ -156,7 +153,7 @@ def _matlab(file: IO[bytes], reading: Reading) -> Cells:
     require(len(tables) == 1, f"{label} holds {len(tables)} tables ({', '.join(tables)}); save one in its own file")
     shape, kind = shapes[tables[0]]
     require(kind not in ("struct", "cell", "object"), f"{label} holds a {kind}; save a matrix of numbers")
-    packing.check_size(label, 0 if kind in ("sparse", "logical") else 8 * math.prod(shape), _MAX_WHOLE)
+    packing.check_size(label, 0 if kind in ("sparse", "logical") else 8 * math.prod(shape), packing.MAX_WHOLE)
     table = scipy.io.loadmat(file, variable_names=tables, spmatrix=False)[tables[0]]
     return matrix_cells(table, reading, first=1) if sp.issparse(table) else object_cells(table, reading)
 

@@ -31,15 +31,21 @@ def refuse_other_layouts(cells: Cells, reading: Reading) -> None:
     require(cells.has_header or not (_are_distinct(columns[0]) and _hold_the_same_ids(*columns[1:3])), lines)
 
 
-def refuse_counts_and_totals(table: Table) -> None:
-    """Names a first line of counts, or a last line of totals, that is as wide as the rows."""
-    reading, role, rows = table.reading, table.reading.schema.id_roles[0], len(table.lines)
-    if not table.cells.has_header and _starts_with_counts(table):
-        line, is_first = table.lines[0], np.arange(rows) == 0
+def refuse_line_of_counts(table: Table) -> None:
+    """Names a first line of counts that is as wide as the rows."""
+    if table.cells.dialect and not table.cells.has_header and _starts_with_counts(table):
+        reading, line, is_first = table.reading, table.lines[0], np.arange(len(table.lines)) == 0
         if int(reading.options.for_file("skip_rows", reading.file)[0] or 0) >= line:  # it had passed for a row
             table.leave_out(is_first, "line of counts")
-        table.check(is_first, role, f"this looks like a line of counts; skip it with --skip_rows={line}")
-    if _TOTAL.fullmatch(table.cell(role, rows - 1)):
+        problem = f"this looks like a line of counts; skip it with --skip_rows={line}"
+        table.check(is_first, reading.schema.id_roles[0], problem)
+
+
+def refuse_total(table: Table) -> None:
+    """Names a last line of totals."""
+    role = table.reading.schema.id_roles[0]
+    last = table.cell(role, len(table.lines) - 1) if table.cells.dialect else ""
+    if _TOTAL.fullmatch(last) and last not in table.reading.known:
         _, codes = table.distinct(role)
         if np.count_nonzero(is_total := codes == codes[-1]) == 1:
             table.check(is_total, role, "{} looks like a total row", "total rows")

@@ -155,7 +155,7 @@ def is_plural(name: str) -> bool:
 
 def event_word(value: str) -> str:
     """A value of an event column in one spelling: `Add to cart` is `add_to_cart`."""
-    return re.sub(r"(?<=\w)[-\s]+(?=\w)|\s+|,", "_", value.strip().casefold())
+    return re.sub(r"(?<=\w)[-\s]+(?=\w)|\s+|,", "_", value.strip().removesuffix(".").casefold())
 
 
 def event_meaning(word: str) -> str | None:

@@ -19,6 +19,7 @@ import pyarrow as pa
 from trustjax.errors import InputError, require
 
 MAX_BYTES = 64 * 1024**3  # of one file, unpacked
+MAX_WHOLE = 2 * 1024**3  # of a format that is parsed in one piece
 _MOST_LAYERS = 4  # such as a gzipped file in a gzipped tar
 
 # By their first bytes, since pipes have no names, and browsers unpack a download without renaming it.
@@ -78,10 +79,11 @@ def _member(file: io.BufferedReader, path: Path) -> Any:
         return tar.extractfile(_only([member.name for member in tar if member.isfile()], path))
     archive = zipfile.ZipFile(file)
     names = [member.filename for member in archive.infolist() if not member.is_dir()]
-    check_size(path, sum(member.file_size for member in archive.infolist()))
+    is_workbook = "xl/workbook.xml" in names
+    check_size(path, sum(member.file_size for member in archive.infolist()), MAX_WHOLE if is_workbook else None)
     require("mimetype" not in names, f"{path} is an OpenDocument file; save it as CSV or .xlsx")
     file.seek(0)
-    return None if "xl/workbook.xml" in names else archive.open(_only(names, path))
+    return None if is_workbook else archive.open(_only(names, path))
 
 
 def _only(members: list[str], path: Path) -> str:

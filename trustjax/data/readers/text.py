@@ -11,27 +11,31 @@ import pyarrow.compute as pc
 from trustjax.data.ids import TEXT
 from trustjax.data.readers import headers, layouts
 from trustjax.data.readers.cells import HEAD_ROWS, Batch, Cells, Reading, check_rows
-from trustjax.data.readers.dialects import HIDDEN_BREAK, Dialect
+from trustjax.data.readers.dialects import HIDDEN_BREAK, MAX_COLUMNS, Dialect
 from trustjax.data.readers.names import named_columns
 from trustjax.errors import require
 
 BLOCK = 1 << 22  # characters
-_LONGEST_CELL = 1 << 24  # a quote that stays open for longer is plain text
+LONGEST_LINE = 1 << 25  # a quote that stays open for longer is plain text
 _TOP_LINES = 1000
 _LINE = re.compile(r"[^\r\n]*(\r\n?|\n|$)")
-_MARKED = r"^[\s,;|]*[#%]"
+_OPEN_QUOTE = "\0"  # stands for the first line of a record that had swallowed rows
+_ODD = rf"{headers.DECORATION}|^[\s,;|]*[#%]|^\x00$"
 
 _Rows = tuple[pa.ListArray, np.ndarray]  # each row's cells, and its line
 
 
 def text_cells(first: str, blocks: Iterator[str], reading: Reading, delimiter: str | None = None) -> Cells:
     """The cells of a text, given its first block of whole lines and the others."""
+    _check_lines(first, reading)
     skipped = _lines_to_skip(first, reading, delimiter)
     ends = [line.end() for line in itertools.islice(_LINE.finditer(first), skipped) if line[0]]
     reading.skipped["lines by --skip_rows"] += len(ends)
     first = "\n" * len(ends) + first[max(ends, default=0) :]  # the other lines keep their numbers
     opening = headers.with_any_header(headers.find_opening(_top(first, skipped), reading, delimiter), reading)
     parser = _Parser(opening, reading, len(ends))
+    problem = f"is over the limit of {MAX_COLUMNS:,} columns; a users × items grid needs one pair a row"
+    require(parser.width <= MAX_COLUMNS or reading.lists_from, f"{reading.label} {problem}")
     batches = filter(lambda rows: len(rows[1]), parser.rows(itertools.chain([first], blocks)))
     top = list(itertools.islice(batches, 1))
 
@@ -47,6 +51,11 @@ def text_cells(first: str, blocks: Iterator[str], reading: Reading, delimiter: s
     width = parser.width if reading.lists_from is None else reading.lists_from + 1
     names = list(opening.names) if opening.names and reading.lists_from is None else [""] * width
     return Cells(names, lambda at: column(top[0][0][:HEAD_ROWS], at) if top else [], read, opening.dialect)
+
+
+def _check_lines(block: str, reading: Reading) -> None:
+    is_cut = len(block) > LONGEST_LINE and not block.endswith(("\n", "\r"))
+    require(not is_cut, f"{reading.label} has a line over the limit of {LONGEST_LINE:,} characters")
 
 
 def _top(text: str, skipped: int = 0) -> str:
@@ -74,20 +83,20 @@ class _Parser:
         self.header = ""  # as written, to know it again where files were joined
 
     def rows(self, blocks: Iterator[str]) -> Iterator[_Rows]:
+        """Each block's rows."""
         line = 1
-        for records in _records(blocks, self.dialect):
+        for records in _records(blocks, self.dialect, self.reading):
             records, spans = self._without_open_quotes(records)
             lines = (line + np.cumsum(spans) - spans).astype(np.int32)
-            start = self.opening.start if line == 1 else 0
-            if line == 1:
-                start = self._count_top(records, spans, max(start, self.skipped))
+            start = self._count_top(records, spans) if line == 1 else 0
             line += int(spans.sum())
             check_rows(self.reading.label, line)
             self.reading.skipped["lines inside quoted cells"] += int(spans[start:].sum()) - len(spans[start:])
             yield self._sifted(records[start:], lines[start:])
 
-    def _count_top(self, records: pa.Array, spans: np.ndarray, start: int) -> int:
-        has_header = bool(self.opening.names)
+    def _count_top(self, records: pa.Array, spans: np.ndarray) -> int:
+        """Counts the lines above the data, and returns the position of its first record."""
+        has_header, start = bool(self.opening.names), max(self.opening.start, self.skipped)
         self.header = records[start - 1].as_py() if has_header else ""
         self.reading.skipped["header"] += has_header
         self.reading.skipped["lines above the data"] += int(spans[self.skipped : start].sum()) - has_header
@@ -95,7 +104,7 @@ class _Parser:
 
     def _without_open_quotes(self, records: pa.Array) -> tuple[pa.Array, np.ndarray]:
         """The records, and how many lines each spans. One that has swallowed rows is put back into its lines."""
-        if not _holds(records, "\0"):
+        if b"\0" not in records.buffers()[2].to_pybytes():  # nothing is hidden
             return records, np.ones(len(records), int)
         spans = pc.count_substring(records, HIDDEN_BREAK).to_numpy() + 1
         long = np.flatnonzero(spans > 1)
@@ -107,7 +116,7 @@ class _Parser:
         parts = [[record] for record in records.to_pylist()]
         for at in open_ones:
             lines = self.dialect.revealed(parts[at][0]).split("\n")[1:]
-            parts[at] = ["\0", *(self.dialect.records(line + "\n")[0][0].as_py() for line in lines)]
+            parts[at] = [_OPEN_QUOTE, *(self.dialect.records(line + "\n")[0][0].as_py() for line in lines)]
         return self._without_open_quotes(pa.array(itertools.chain(*parts), TEXT))
 
     def _has_rows(self, record: str) -> bool:
@@ -128,10 +137,14 @@ class _Parser:
         return self.dialect.rows(pa.array([record], TEXT))[0][0] not in self.reading.known
 
     def _sifted(self, records: pa.Array, lines: np.ndarray) -> _Rows:
+        """The records that are rows. Arrow picks out the odd ones, and only those are looked at one by one."""
+        if (is_empty := np.asarray(pc.binary_length(records)) == 0).any():
+            self.reading.skipped["blank lines"] += int(is_empty.sum())
+            records, lines = records.filter(~is_empty), lines[~is_empty]
         rows, reading = self.dialect.split(records), self.reading
         widths = np.diff(rows.offsets.to_numpy())
         is_ragged = widths != self.width if reading.lists_from is None else widths < reading.lists_from
-        is_odd = np.asarray(pc.match_substring_regex(records, f"{headers.DECORATION}|{_MARKED}|^\\x00$"))
+        is_odd = np.asarray(pc.match_substring_regex(records, _ODD))
         odd = np.flatnonzero(is_ragged | is_odd | np.asarray(pc.equal(records, self.header)))
         if not len(odd):
             return rows, lines
@@ -140,7 +153,7 @@ class _Parser:
             if row[0] in reading.known and not is_ragged[at]:
                 continue
             kept[at] = False
-            if record == "\0":
+            if record == _OPEN_QUOTE:
                 problem = "a quote opens here and takes in the rows below; close it, or double it"
                 reading.reject(1, "rows with a quote left open", lines[at], problem)
             elif re.match(headers.DECORATION, record):
@@ -150,7 +163,7 @@ class _Parser:
             elif self._is_comment(record, row):
                 reading.skipped["comments"] += 1
             elif is_ragged[at]:
-                problem = f"expected {self.width} columns, found {len(row)}{self._hint(lines[at])}"
+                problem = f"expected {self.width} columns, found {widths[at]}{self._hint(lines[at])}"
                 reading.reject(1, "rows with too many or too few columns", lines[at], problem)
             else:
                 kept[at] = True
@@ -170,17 +183,13 @@ class _Parser:
         return f"; if it stands above the data, give --skip_rows={max(line, data)}{hint}"
 
 
-def _records(blocks: Iterator[str], dialect: Dialect) -> Iterator[pa.Array]:
+def _records(blocks: Iterator[str], dialect: Dialect, reading: Reading) -> Iterator[pa.Array]:
     unfinished = ""
     for block, following in itertools.pairwise(itertools.chain(blocks, [None])):
-        text = unfinished + str(block)
+        _check_lines(text := unfinished + str(block), reading)
         if text and not text.endswith(("\n", "\r")):
             text += "\n"
-        more_follow = following is not None and len(unfinished) < _LONGEST_CELL
+        more_follow = following is not None and len(unfinished) < LONGEST_LINE
         records, unfinished = dialect.records(text, more_follow=more_follow)
         if len(records):
             yield records
-
-
-def _holds(records: pa.Array, mark: str) -> bool:
-    return mark.encode() in records.buffers()[2].to_pybytes()

@@ -55,6 +55,8 @@ COLUMNS = [
     ("amount_paid", cycled(3, 0), "number", [3, 0]),
     ("cost", cycled("$1,299.00", "$5.50"), "number", [1299, 5.5]),
     ("preis", cycled("1\xa0299,50 €", "4\xa0000"), "number", [1299.5, 4000]),
+    ("prix", cycled("1.299,50", "3,5"), "number", [1299.5, 3.5]),
+    ("sold", cycled("7", "1,299"), "number", [7, 1299]),
     ("stars", cycled("4,5", "3"), "number", [4.5, 3]),
     ("pages", ["unknown", *map(str, range(1, SIZE))], "number", [None, 1]),
     ("added", cycled(datetime.datetime(2024, 1, 1), datetime.datetime(2024, 1, 2), None), "date", [NEW_YEAR]),

@@ -24,6 +24,7 @@ _TEXT_NAME = re.compile(r"(description|desc|review|text|summary|abstract|blurb|o
 _LINK = r"(?i)^(\w+://|www\.|data:|/\S+$)|^\S+\.(jpe?g|png|gif|webp|svg|html?|pdf)$"
 _SEVERAL_WORDS = r"\s|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"  # these have no spaces
 _VECTOR = r"^[\[{(][-+\deE.,\s]*(\.\d|\de-)[-+\deE.,\s]*[\]})]$"
+_GROUPED = {mark: rf"^-?[1-9]\d{{0,2}}({mark}\d{{3}})+([.,]\d+)?$" for mark in " \xa0\u202f',"}
 _YEAR = r"^([12]\d{3})(\.0)?$"
 
 
@@ -151,16 +152,12 @@ def _numbers(cells: pa.Array) -> np.ndarray:
         return np.asarray(cells.cast(pa.float64(), safe=False))
     encoded = as_text(cells).dictionary_encode()  # a float32 too, so that 4.1 stays 4.1
     text = pc.utf8_trim(encoded.dictionary, "$€£¥₹% \xa0")
-    for thousands, decimal in (
-        ",.",
-        ".,",
-        " ,",
-        "\xa0,",
-        "\u202f,",
-        "'.",
-    ):  # a price such as 1,299.00 shows which mark is which
-        if pc.any(pc.match_substring_regex(text, rf"^-?\d{{1,3}}([{thousands}]\d{{3}})+[{decimal}]\d+$")).as_py():
-            text = pc.replace_substring(text, thousands, "")
+    for mark, grouped in _GROUPED.items():  # a mark parts thousands if it does so wherever it stands in a number
+        marked = text.filter(pc.match_substring(text, mark))
+        if len(marked) and _share(marked, grouped) >= _MOST:
+            text = pc.replace_substring(text, mark, "")
+    if pc.any(pc.match_substring_regex(text, r"^-?\d{1,3}(\.\d{3})+,\d+$")).as_py():  # as in 1.299,00
+        text = pc.replace_substring(text, ".", "")
     text = pc.if_else(pc.equal(pc.ascii_lower(text), "nan"), "", text)
     return values.parse_numbers(text)[encoded.indices.to_numpy()]
 

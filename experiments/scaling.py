@@ -36,7 +36,7 @@ def define(values: flags.FlagValues) -> None:
     """The flags."""
     own: dict[str, Any] = {"flag_values": values}
     flags.DEFINE_list("shapes", "filmtrust,epinions,epinions_x10", f"Any of {', '.join(SHAPES)}.", **own)
-    flags.DEFINE_list("models", list(MODELS), "The models.", **own)
+    flags.DEFINE_list("models", [name for name in MODELS if name != "content"], "The models.", **own)
     flags.DEFINE_list("jobs", list(_JOBS), "The commands to time, and python and serve.", **own)
     flags.DEFINE_enum("kind", "ratings", ["ratings", "interactions"], "What the data holds.", **own)
     flags.DEFINE_enum("task", None, ["ratings", "lists"], "What the models learn. By default, their own.", **own)

@@ -1,5 +1,6 @@
 from . import losses, pretraining, sparse, studies
 from .baselines.lists.bpr import BPR
+from .baselines.lists.content import ContentBased
 from .baselines.lists.diffnet import DiffNet
 from .baselines.lists.ease import EASE
 from .baselines.lists.ials import IALS
@@ -15,7 +16,19 @@ from .data.dataset import Dataset
 from .data.loading import load_data, load_test
 from .data.public import load_dataset
 from .data.readers import ReadOptions
-from .data.splits import Split, given_split, k_folds, random_split, time_split, time_splits
+from .data.splits import (
+    Split,
+    given_split,
+    item_split,
+    item_splits,
+    k_folds,
+    last_split,
+    random_split,
+    time_split,
+    time_splits,
+    user_split,
+    user_splits,
+)
 from .data.synthetic import synthetic_data
 from .data.writers import write_table
 from .errors import InputError
@@ -49,6 +62,7 @@ __all__ = [
     "Bias",
     "BiasedMF",
     "BoundedMF",
+    "ContentBased",
     "Dataset",
     "DiffNet",
     "Evaluation",
@@ -79,7 +93,10 @@ __all__ = [
     "evaluate",
     "fit",
     "given_split",
+    "item_split",
+    "item_splits",
     "k_folds",
+    "last_split",
     "load",
     "load_data",
     "load_dataset",
@@ -100,6 +117,8 @@ __all__ = [
     "trust_degrees",
     "tuned",
     "updating",
+    "user_split",
+    "user_splits",
     "write_report",
     "write_table",
 ]

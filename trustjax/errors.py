@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import numbers
 import re
 import sys
 from collections.abc import Iterable
@@ -44,6 +45,12 @@ def require_choice(name: str, value: object, choices: Iterable[object]) -> None:
     """Raises `InputError`, listing the choices, unless `value` is one of them."""
     choices = list(choices)
     require(value in choices, f"unknown {name} {value!r}; choose from {', '.join(map(str, choices))}")
+
+
+def require_count(name: str, value: object, least: int) -> None:
+    """Raises `InputError` unless `value` is a whole number, and at least `least`."""
+    fits = isinstance(value, numbers.Integral) and int(value) >= least
+    require(fits, f"{name} must be a whole number, and at least {least}, not {value!r:.60}")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

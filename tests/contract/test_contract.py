@@ -10,6 +10,8 @@ from conftest import RATINGS, TRUST, links, rmse, triples, with_ratings
 import trustjax
 from trustjax.data.events import RATING, Events, Links, joined
 from trustjax.data.ids import Ids, as_ids
+from trustjax.data.loading import with_attributes
+from trustjax.data.readers import AttributeRows
 from trustjax.recipes.tuning import search_space
 from trustjax.registry import MODELS, config_class
 
@@ -31,6 +33,23 @@ def quickest(name):
     if name in ("bpr", "lightgcn", "diffnet", "mhcn"):
         few |= {"rank": 8, "steps": 10}
     return quick(name, **{key: value for key, value in few.items() if key in config_class(name).describe()})
+
+
+@pytest.fixture(autouse=True)
+def catalogue_for_content(monkeypatch):
+    """`content` needs a catalogue, so it gets one in which each item's genre is its community."""
+    fit = trustjax.fit
+
+    def with_catalogue(config, data, **options):
+        if getattr(config, "name", None) == "content":
+            items = data.items.names.sort()
+            genres = [f"genre {int(item[1:]) % 4 if item[1:].isdecimal() else 0}" for item in items.to_pylist()]
+            data = with_attributes(
+                data, AttributeRows(items, "item", (), {"genre": ("category", as_ids(genres))}), None
+            )
+        return fit(config, data, **options)
+
+    monkeypatch.setattr(trustjax, "fit", with_catalogue)
 
 
 @pytest.fixture(scope="module")

@@ -90,7 +90,7 @@ def test_worked_rating_scores():
 def test_worked_popularity_bias_and_catalogue_coverage():
     lists, counts = np.array([[0, 1], [1, -1], [-1, -1]]), np.array([6, 2, 2, 0])
     np.testing.assert_allclose(metrics.popularity_bias(lists, counts), [4 / 4.4, 2 / 4.4, np.nan])
-    assert metrics.catalogue_coverage(lists, counts) == pytest.approx(2 / 3)
+    assert metrics.catalogue_coverage(lists, counts > 0) == pytest.approx(2 / 3)
 
 
 def test_worked_distribution_scores():

@@ -166,10 +166,7 @@ def _only(values: FlagValues) -> None:
     _repeated(values, only="Only items with this attribute, such as city=Phoenix or 'price<20'.")
 
 
-def _variety(values: FlagValues) -> None:
-    flags.DEFINE_float(
-        "diversity", 0, "From 0 to 1, how much an item loses by being like one above it.", flag_values=values
-    )
+def _at_most(values: FlagValues) -> None:
     _repeated(values, at_most="A cap on a list's entries that share a value, such as author=2.")
 
 
@@ -180,7 +177,10 @@ def _recommend(values: FlagValues) -> None:
     _only(values)
     _choice(values, "shelf", "trustees new again", "Only what trustees liked, new items, or the user's own.")
     _repeated(values, interests="An attribute value that is to be present in the list, such as genre=jazz.")
-    _variety(values)
+    flags.DEFINE_float(
+        "diversity", 0, "From 0 to 1, how much an item loses by being like one above it.", flag_values=values
+    )
+    _at_most(values)
     _switches(values, explain="Name the trustees and own items behind each score.")
     _device(values, "Where a factor model scores many users.")
 
@@ -209,24 +209,45 @@ def _update(values: FlagValues) -> None:
 def _evaluate(values: FlagValues) -> None:
     _fitting(values)
     _table(values)
-    flags.DEFINE_list("models", DEFAULT_MODEL, f"Any of {', '.join(MODELS)}. A baseline is added.", flag_values=values)
+    flags.DEFINE_list(
+        "models",
+        DEFAULT_MODEL,
+        f"Any of {', '.join(MODELS)}, or module:Class. A baseline is added.",
+        flag_values=values,
+    )
     flags.DEFINE_multi_string(
         "hparams", [], "Such as sotpsvd.rank=5, or rank=5 for all that have it.", flag_values=values
     )
-    _choice(values, "split", "folds time", "Random folds, or the newest events.", default="folds")
-    _count(values, "folds", 5, "The number of random folds. With --split=time, of cut-offs, and then 1 unless given.")
+    _choice(
+        values,
+        "split",
+        "folds time last items users",
+        "What is held out: random pairs, the newest events, each user's last event, whole items or whole users.",
+        default="folds",
+    )
+    _count(values, "folds", 5, "The number of folds. With another --split, 1 unless given.")
     _text(
         values,
         test="A file of test ratings or interactions, in place of folds.",
         baseline="Prints intervals against this model.",
         report="A folder for an HTML report and its tables.",
     )
-    _lists(values, outside="Other programs' predictions or lists for the same folds, as LABEL=FILE.")
+    _lists(
+        values,
+        model_files="Saved models to score on --test, as LABEL=FILE. They need no training data.",
+        outside="Other programs' predictions or lists for the same folds, as LABEL=FILE.",
+    )
     _count(values, "seeds", 1, "How many seeds to repeat each fit with.")
     flags.DEFINE_list("top", "10", "The lengths of the scored lists, such as 10,20; 0 scores none.", flag_values=values)
     _count(values, "list_users", 10_000, "The most lists to score in a fold.")
     _choice(values, "by", "activity links", "Group the users by their number of items or of links.")
-    _switches(values, trust_check="Compare the real graph with a rewired one and with none.")
+    flags.DEFINE_list("diversity", "0", "As for recommend. Several values give a curve.", flag_values=values)
+    _at_most(values)
+    _switches(
+        values,
+        trust_check="Compare the real graph with a rewired one and with none.",
+        fail_if_worse="Exit with status 3 if a model is clearly behind --baseline.",
+    )
 
 
 def _audit(values: FlagValues) -> None:

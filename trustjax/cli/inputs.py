@@ -74,7 +74,7 @@ def read_held_out(flags: FlagValues, name: str, data: Dataset) -> Dataset | None
         try:
             return load_test(path, options)
         except InputError as error:
-            if flags.held_out or not flags.interactions or "no rating column" not in str(error):
+            if flags.held_out or not data.count.any() or "no rating column" not in str(error):
                 raise
     return load_test(interactions=path, options=options, kinds=data.kinds)
 

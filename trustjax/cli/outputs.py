@@ -23,8 +23,8 @@ _INPUT_FILES = (
 def check_outputs(flags: FlagValues, paths: Iterable[Any], *, may_replace: Container[str] = ()) -> None:
     """Fails before any work if an output cannot be written, or would replace an input."""
     inputs = [(name, flags[name].value) for name in _INPUT_FILES if name in flags and name not in may_replace]
-    if "outside" in flags:
-        inputs += [("outside", entry.partition("=")[2].strip()) for entry in flags.outside or ()]
+    for name in {"outside", "model_files"} & set(flags):
+        inputs += [(name, entry.partition("=")[2].strip()) for entry in flags[name].value or ()]
     for path in filter(None, paths):
         check_writable(path)
         for name, source in inputs:

@@ -28,12 +28,10 @@ def main(summary: str | None, names: Sequence[str]) -> None:
         flags.DEFINE_integer("folds", None, "The number of folds, in place of the study's.", flag_values=values)
         flags.DEFINE_integer("use_folds", None, "How many of the folds to run.", flag_values=values)
         flags.DEFINE_list("values", None, "The swept values, in place of the study's.", flag_values=values)
-        flags.DEFINE_list("models", None, "Your own models to compare, as module:ConfigClass.", flag_values=values)
+        flags.DEFINE_list("models", None, "Your own models to compare, as module:Class.", flag_values=values)
         flags.DEFINE_bool("quick", False, "Only check that the studies run.", flag_values=values)
 
     def act(values: flags.FlagValues) -> None:
-        import pkgutil
-
         from trustjax.cli.devices import choose_devices
         from trustjax.cli.inputs import read_data
         from trustjax.data.readers import is_number
@@ -46,13 +44,8 @@ def main(summary: str | None, names: Sequence[str]) -> None:
         given: dict[str, Any] = {
             name: values[name].value for name in ("settings", "folds", "use_folds", "quick", "seed")
         }
-        try:
-            models = [pkgutil.resolve_name(name)() for name in values.models or ()]
-        except (ImportError, AttributeError, ValueError) as error:
-            raise flags.Error(f"--models: {error}") from error
-        plan = Plan(
-            **given, values=[float(value) for value in values["values"].value or ()], models=models, progress=True
-        )
+        swept = [float(value) for value in values["values"].value or ()]
+        plan = Plan(**given, values=swept, models=values.models or (), progress=True)
         dataset = read_data(values)
         choose_devices(values.device)
         for name in values.studies:

@@ -102,6 +102,11 @@ def normalise_rows(matrix: sp.csr_array) -> sp.csr_array:
     return scale_rows(matrix, matrix.sum(axis=1))
 
 
+def unit_sparse_rows(matrix: sp.csr_array) -> sp.csr_array:
+    """Each row scaled to length 1, so that a product gives cosines."""
+    return scale_rows(matrix, np.sqrt(np.bincount(row_numbers(matrix), matrix.data**2, matrix.shape[0])))
+
+
 def resized(matrix: sp.csr_array, height: int, width: int) -> sp.csr_array:
     """The matrix with empty rows added up to `height`. Entries beyond `width` go to the last column."""
     starts = matrix.indptr.take(np.arange(height + 1), mode="clip")

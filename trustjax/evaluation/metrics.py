@@ -1,14 +1,16 @@
 """Scores of predicted ratings and of lists. The mean of nothing is NaN."""
 
 import numpy as np
+import scipy.sparse as sp
 
-from trustjax.data.arrays import take_known
+from trustjax.data.arrays import sorted_matrix, take_known, with_values
 from trustjax.data.ids import UNKNOWN
 
 RATING_SCORES = ("rmse", "rmse_sd", "mae", "coverage", "f_measure")
-LIST_SCORES = ("ndcg", "precision", "recall", "hit_rate", "catalogue_coverage", "popularity_bias")
+LIST_SCORES = ("ndcg", "precision", "recall", "hit_rate", "catalogue_coverage", "dissimilarity", "popularity_bias")
 DISTRIBUTION_SCORES = ("median_mae", "log_loss", "calibration_gap")
 
+_LISTS_AT_ONCE = 500
 _LOWER_IS_BETTER = ("rmse", "mae", *DISTRIBUTION_SCORES)
 _HIGHER_IS_BETTER = ("f_measure", "ndcg", "precision", "recall", "hit_rate")
 
@@ -17,6 +19,11 @@ def direction(score: str) -> int:
     """1 if more of a score such as `ndcg@10` is better, -1 if less is, and 0 if it only describes a model."""
     name = score.partition("@")[0]
     return (name in _HIGHER_IS_BETTER) - (name in _LOWER_IS_BETTER)
+
+
+def kind_of(score: str) -> str:
+    """Whether a score is one of `ratings` or of `lists`."""
+    return "lists" if score.partition("@")[0] in LIST_SCORES else "ratings"
 
 
 def mean(values: np.ndarray) -> float:
@@ -46,9 +53,23 @@ def popularity_bias(lists: np.ndarray, item_counts: np.ndarray) -> np.ndarray:
     return take_known(item_counts, lists).sum(axis=1) / np.where(lengths > 0, lengths, np.nan) / usual
 
 
-def catalogue_coverage(lists: np.ndarray, item_counts: np.ndarray) -> float:
-    """The share of the items taken up in training that stand in any list."""
-    return np.count_nonzero(item_counts[np.unique(lists[lists != UNKNOWN])]) / np.count_nonzero(item_counts)
+def catalogue_coverage(lists: np.ndarray, candidates: np.ndarray) -> float:
+    """The share of the items where the mask `candidates` is true that stand in any list."""
+    return np.count_nonzero(candidates[np.unique(lists[lists != UNKNOWN])]) / np.count_nonzero(candidates)
+
+
+def dissimilarity(lists: np.ndarray, vectors: sp.csr_array) -> np.ndarray:
+    """1 less the mean cosine between two items of each list (Ziegler et al., 2005). NaN for fewer than two items.
+
+    `vectors` has a row of length 1 or 0 for each item. The pairs' cosines add up to ‖Σ v‖² - Σ ‖v‖².
+    """
+    listed = lists != UNKNOWN
+    sizes = listed.sum(axis=1)
+    members = sorted_matrix(np.ones(sizes.sum(), np.float32), sizes, lists[listed], vectors.shape[0])
+    sums = (members[start : start + _LISTS_AT_ONCE] @ vectors for start in range(0, len(lists), _LISTS_AT_ONCE))
+    squares = np.concatenate([with_values(each, each.data**2).sum(axis=1) for each in sums])
+    cosines = squares - members @ (np.diff(vectors.indptr) > 0)
+    return 1 - cosines / np.where(sizes > 1, sizes * (sizes - 1), np.nan)
 
 
 def calibration(probabilities: np.ndarray, happened: np.ndarray, bins: int = 10) -> np.ndarray:

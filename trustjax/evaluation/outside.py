@@ -1,10 +1,14 @@
-"""Another program's predictions or lists, as outcomes beside ours."""
+"""Other programs: the folds for them to train on, and their predictions or lists as outcomes beside ours."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 
-from trustjax.data.arrays import holds, pair_keys
+from trustjax.data.arrays import holds, pair_keys, take_known
+from trustjax.data.dataset import Dataset
+from trustjax.data.events import GOAL, take
 from trustjax.data.ids import UNKNOWN, Ids
 from trustjax.data.readers import Outside, Source, read_outside
 from trustjax.data.splits import Split
@@ -13,6 +17,51 @@ from trustjax.evaluation.folds import Fold
 from trustjax.evaluation.outcomes import Outcome
 
 _HOW_TO_GIVE_LISTS = "for lists, name its columns user,rank,item or user,item,score"
+
+
+def fold_table(splits: Sequence[Split]) -> pa.Table:
+    """Each rating and event with the fold that holds it out, from 1. Fold 0 is for those that none does.
+
+    A split's recent events are marked as `input`. The times are left out if training may not see them.
+    """
+    first, timed = splits[0], splits[0].train.events.time is not None
+    tests = [_rows(split.test, timed, fold=number) for number, split in enumerate(splits, 1)]
+    rest = [_rows(first.train, timed, fold=0)]
+    if first.cut is None and len(splits) > 1:
+        keys = ["user", "item", "event"]
+        others = pa.concat_tables(test.select(keys) for test in tests[1:])
+        rest = [rest[0].join(others, keys, join_type="left anti").sort_by([(key, "ascending") for key in keys])]
+    if first.recent is not None:
+        rest.append(_rows(first.recent, timed, fold=0, input=True))
+    table = pa.concat_tables([*rest, *tests], promote_options="default")
+    if not any(side.kinds for side in (first.train, first.test)):
+        table = table.drop_columns("event")
+    return table.select([name for name in table.column_names if table[name].null_count < len(table)])
+
+
+def _rows(data: Dataset, timed: bool, **marks: int) -> pa.Table:
+    """Each pair's newest rating, and then the interactions as they were recorded."""
+    rated, logged = data.rated.pairs, take(data.events, data.events.kind >= GOAL)
+    blank = np.full(len(rated.user), np.nan)
+    columns = {
+        "user": data.users.names.take(np.append(rated.user, logged.user)),
+        "item": data.items.names.take(np.append(rated.item, logged.item)),
+        "rating": np.append(rated.rating, np.full(len(logged.user), np.nan)),
+        **{name: np.full(len(blank) + len(logged.user), value) for name, value in marks.items()},
+        "count": np.append(blank, logged.count),
+        "event": pa.array(["", *data.kinds]).take(np.append(np.zeros(len(blank), int), logged.kind - GOAL)),
+    }
+    if timed and rated.time is not None and logged.time is not None:
+        columns["time"] = np.append(rated.time, logged.time)
+    return pa.table({name: pa.array(values, from_pandas=True) for name, values in columns.items()})
+
+
+def like_run(outside: Outcome, baseline: Outcome) -> Outcome:
+    """An outside result as one of the baseline's runs, whose predictions fill its gaps."""
+    if outside.prediction is not None and baseline.prediction is not None:
+        filled = np.where(np.isnan(outside.prediction), baseline.prediction, outside.prediction)
+        outside = dataclasses.replace(outside, prediction=filled)
+    return dataclasses.replace(outside, fold=baseline.fold, seed=baseline.seed)
 
 
 def read_beside(source: Source, splits: Sequence[Split]) -> Outside:
@@ -83,15 +132,15 @@ def _predictions(given: Outside, fold: Fold) -> Outcome:
 
 
 def _lists(given: Outside, fold: Fold, length: int) -> np.ndarray:
-    """Ranks stand as they are written. Scores are put in order, less the user's training items."""
+    """Ranks stand as they are written. Scores are put in order, less the items that our own lists could not hold."""
     tested = np.count_nonzero(~np.isnan(_values_of_test_ratings(given, fold)))
     require(
         given.kind == "rank" or not 0 < tested == len(given.value),
         f"{given.source} scores only test pairs, which makes no fair list; for ratings, name the column prediction",
     )
-    who = Ids(fold.split.test.users.names.take(fold.list_users)).find(given.user)
+    who = Ids(fold.list_names).find(given.user)
     kept = (who != UNKNOWN) & ~np.isnan(given.value)
-    who, items, values = who[kept], fold.catalogue.items.find(given.item)[kept], given.value[kept]
+    who, items, values = who[kept], fold.items.find(given.item)[kept], given.value[kept]
     if given.kind == "rank":
         require((values >= 0).all(), f"{given.source}: ranks must count from 1 or from 0")
         place = np.minimum(values - min(np.nanmin(given.value, initial=1), 1), length).astype(np.int32)
@@ -99,6 +148,8 @@ def _lists(given: Outside, fold: Fold, length: int) -> np.ndarray:
         require(len(np.unique(places)) == len(places), f"{given.source} gives two items of one user the same rank")
     else:
         fresh = ~holds(fold.seen, items, who)
+        if fold.split.new == "items":
+            fresh &= take_known(fold.candidates, items, False)
         order = np.flatnonzero(fresh)[np.lexsort((items[fresh], -values[fresh], who[fresh]))]
         who, items = who[order], items[order]
         place = np.arange(len(who)) - np.searchsorted(who, who)

@@ -32,18 +32,19 @@ def line_plot(
     return figure
 
 
-def scatter_plot(points: Mapping[str, tuple[float, float]], x_label: str, y_label: str, labels: Sequence[str]) -> Any:
-    """A figure with a point for each label, coloured as in `line_plot`."""
+def scatter_plot(
+    paths: Mapping[str, Sequence[tuple[float, float, str]]], x_label: str, y_label: str, labels: Sequence[str]
+) -> Any:
+    """A figure with some joined points, each (x, y, a mark), for each label. They are coloured as in `line_plot`."""
     figure, axes = _figure(3.8)
-    numbers = [labels.index(label) for label in points]
-    handles = [
-        axes.scatter(*point, color=f"C{number}", marker=_MARKERS[number % 5])
-        for number, point in zip(numbers, points.values(), strict=True)
-    ]
-    axes.update_datalim([(0, 0)])
-    axes.autoscale()
-    axes.set(xlabel=x_label, ylabel=y_label)
-    _legend(figure, handles, points)
+    handles = []
+    for label, points in paths.items():
+        number, (x, y, marks) = labels.index(label), zip(*points, strict=True)
+        handles += axes.plot(x, y, color=f"C{number}", marker=_MARKERS[number % 5], linewidth=1)
+        for *point, mark in zip(x, y, marks, strict=True):
+            axes.annotate(mark, point, xytext=(3, 4), textcoords="offset points", fontsize=7)
+    axes.set(xlabel=x_label, ylabel=y_label, ylim=(0, 1.05 * axes.get_ylim()[1]))
+    _legend(figure, handles, paths)
     return figure
 
 

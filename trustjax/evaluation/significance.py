@@ -1,9 +1,12 @@
 """Paired comparisons. One user's ratings and lists are not independent, so the unit of sampling is the user."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.special
+
+from trustjax.evaluation.metrics import direction
 
 LEVEL = 0.05
 _FEWEST_USERS = 6  # with fewer, even a lead for every user is no evidence at that level: 2 / 2⁵ > 0.05
@@ -16,6 +19,15 @@ class Difference(NamedTuple):
     low: float
     high: float
     p_value: float
+
+    @classmethod
+    def of(cls, row: Mapping[str, Any]) -> "Difference":
+        """From a row of `Evaluation.compare`, in which NaN is missing."""
+        return cls(*(np.nan if row[name] is None else row[name] for name in cls._fields))
+
+    def lead(self, score: str) -> int:
+        """1 if the model is clearly better than the baseline in a score, -1 if clearly worse, and else 0."""
+        return int(np.sign(self.difference)) * direction(score) if self.p_value <= LEVEL else 0
 
 
 def paired_differences(

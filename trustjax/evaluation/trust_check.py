@@ -3,15 +3,11 @@
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from trustjax.evaluation import summary
-from trustjax.evaluation.folds import UNPOPULAR_ITEMS
+from trustjax.evaluation import controls
+from trustjax.evaluation.arguments import Models, Splits
 from trustjax.evaluation.outcomes import Evaluation
-from trustjax.evaluation.protocol import Models, Splits, evaluate
-from trustjax.evaluation.text_tables import as_text_table
-
-_VERDICTS = {1: "beats only this control", 0: "no clear difference", -1: "trust hurts"}
+from trustjax.evaluation.protocol import evaluate
 
 
 class TrustCheck(NamedTuple):
@@ -24,10 +20,8 @@ class TrustCheck(NamedTuple):
         return self.text()
 
     def text(self, by: str | None = None) -> str:
-        """The evaluation's text, with the differences before its verdict."""
-        *tables, verdict = self.evaluation.text(by).split("\n\n")
-        differences = as_text_table(self.differences.drop_columns("baseline"))
-        return "\n\n".join([*tables, f"Each control less the real graph, with 95% intervals\n{differences}", verdict])
+        """The evaluation's text, which has the differences before its verdict."""
+        return self.evaluation.text(by)
 
 
 def trust_check(models: Models, splits: Splits, **options: Any) -> TrustCheck:
@@ -37,17 +31,4 @@ def trust_check(models: Models, splits: Splits, **options: Any) -> TrustCheck:
     not only how many links each user has. `options` go to `evaluate`.
     """
     evaluation = evaluate(models, splits, controls=True, **options)
-    return TrustCheck(evaluation, control_differences(evaluation))
-
-
-def control_differences(evaluation: Evaluation) -> pa.Table:
-    """Each control's RMSE and NDCG less those with the real graph, and a verdict. Trust helps if it beats both."""
-    table = pa.concat_tables(
-        evaluation.compare(label, list(own.values())) for label, own in evaluation.controls.items()
-    )
-    is_main = pc.field("score").isin(list(summary.main_scores(evaluation)))
-    table = table.filter(is_main & (pc.field("view") != UNPOPULAR_ITEMS.name))
-    leads = [((row["baseline"], row["score"], row["view"]), summary.lead(row)) for row in table.to_pylist()]
-    unproven = {case for case, lead in leads if lead < 1}
-    verdicts = [_VERDICTS[lead] if case in unproven else "trust helps" for case, lead in leads]
-    return table.append_column("verdict", pa.array(verdicts, pa.string()))
+    return TrustCheck(evaluation, controls.differences(evaluation))

@@ -2,16 +2,17 @@
 
 import dataclasses
 import json
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from trustjax.data.dataset import Dataset
+from trustjax.data.dataset import Dataset, require_data
 from trustjax.data.writers import write_table
-from trustjax.errors import import_extra, require_choice
-from trustjax.evaluation import plots
+from trustjax.errors import import_extra, require, require_choice
+from trustjax.evaluation import notes, plots
 from trustjax.files import PathLike, make_folder, replacing, write_text
 from trustjax.studies import papers, spam, verdicts
 from trustjax.studies.cells import versions
@@ -58,22 +59,29 @@ _COLUMNS = {
 def run_study(name: str, data: Dataset, output: PathLike, plan: Plan | None = None) -> pa.Table:
     """Runs a study and returns its table.
 
-    `output/name/` gets `results.csv`, plots, and `run.json` with the settings, seed and versions. `output/cells/`
-    keeps each finished fit, for this and other studies to reuse.
+    `output/name/` gets `results.csv`, plots, the LaTeX tables of any comparison in `summary.tex`, and `run.json` with
+    the settings, seed and versions. `output/cells/` keeps each finished fit, for this and other studies to reuse.
     """
     require_choice("study", name, STUDIES)
+    require_data(data)
+    require(isinstance(output, str | os.PathLike), "output must be the path of a folder")
+    require(isinstance(plan, Plan | None), "plan must be a trustjax.studies.Plan")
     import_extra("matplotlib", "report")
     (study, axis), plan, folder = STUDIES[name], plan or Plan(), Path(output, name)
     make_folder(output)
     make_folder(folder)
-    rows = study(Lab(data, plan, Path(output, "cells"), "ratings" if data.has_ratings else "lists"))
+    lab = Lab(data, plan, Path(output, "cells"), "ratings" if data.has_ratings else "lists")
+    rows = study(lab)
+    if lab.latex:
+        write_text(folder / "summary.tex", "\n\\bigskip\n\n".join(lab.latex))
 
     hparams = {
         row.get("claim") or row.get("model") or f"{row['series']} {row['x']}": row.pop("hparams")
         for row in rows
         if "hparams" in row
     }
-    facts = {"study": name, "data": repr(data), "fingerprint": data.fingerprint, "plan": dataclasses.asdict(plan)}
+    described = repr(data).replace(data.name, notes.short_name(data), 1)
+    facts = {"study": name, "data": described, "fingerprint": data.fingerprint, "plan": dataclasses.asdict(plan)}
     write_text(folder / "run.json", json.dumps(facts | {"versions": versions(), "hparams": hparams}, indent=1))
     columns = dict.fromkeys(column for row in rows for column in row)
     table = pa.table({column: [row.get(column) for row in rows] for column in columns})
@@ -90,6 +98,7 @@ def _figures(rows: list[Row], axis: str) -> dict[str, Any]:
     figures = {}
     for score, view in (*_SCORES, *((column, None) for column in _COLUMNS)):
         shown = [row for row in rows if row.get(score) is not None and row.get("view") == view]
+        shown = [row for row in shown if not row.get("handful")]
         title = f"{score} {view or ''}".strip()
         if len({row["x"] for row in shown}) > 1 or (shown and score in _COLUMNS):
             lines: dict[str, tuple[list[Any], list[float]]] = {row["series"]: ([], []) for row in shown}

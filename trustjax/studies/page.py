@@ -2,6 +2,7 @@
 
 import collections
 import csv
+import os
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ _SCORES = {"rmse": ("Ratings: RMSE", "bias"), "ndcg": ("Lists: NDCG@20", "popula
 
 def verdict_tables(results: PathLike) -> str:
     """The tables of all verdict and preset studies under `results`, with a column for each folder directly in it."""
+    require(isinstance(results, str | os.PathLike), "results must be the path of a folder")
     found = [
         (path.relative_to(results).parts[0], row)
         for pattern in ("*verdicts", "presets")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from trustjax.baselines.lists.content import has_tokens
 from trustjax.data.dataset import COLD_BELOW
 from trustjax.data.splits import Split, random_split
 from trustjax.errors import require
@@ -12,7 +13,7 @@ from trustjax.fitting import fit
 from trustjax.pretraining.initialisers import autoencode, visible_matrix
 from trustjax.recipes.config import Config
 from trustjax.recipes.tasks import RATINGS
-from trustjax.registry import MODELS, config_class
+from trustjax.registry import DEFAULT_MODEL, MODELS, config_class
 from trustjax.studies.lab import Cell, Lab, Row
 from trustjax.training.run import Run
 
@@ -119,7 +120,8 @@ def dlmf_comparison(lab: Lab) -> list[Row]:
             split._replace(train=random_split(split.train, 1 - share, seed=lab.plan.seed).train) if share < 1 else split
             for split in lab.splits()
         ]
-        rows += lab.against_baseline(lab.configs((*DLMF_RIVALS, "trustwalker", "biased_mf", "dlmf")), splits, share)
+        configs = lab.configs((*DLMF_RIVALS, "trustwalker", "biased_mf", "dlmf"))
+        rows += lab.against_rivals("dlmf", configs, splits, share)
     return rows
 
 
@@ -144,8 +146,8 @@ def sotpsvd_comparison(lab: Lab) -> list[Row]:
     return [
         row
         for rank in lab.values((10, 5))[: 1 if lab.plan.quick else None]
-        for row in lab.against_baseline(
-            lab.configs((*SOTPSVD_RIVALS, "trustsvd", "sotpsvd"), rank=rank), lab.splits(10), rank
+        for row in lab.against_rivals(
+            "sotpsvd", lab.configs((*SOTPSVD_RIVALS, "trustsvd", "sotpsvd"), rank=rank), lab.splits(10), rank
         )
     ]
 
@@ -153,7 +155,9 @@ def sotpsvd_comparison(lab: Lab) -> list[Row]:
 def all_models(lab: Lab) -> list[Row]:
     """Every model in the library that learns the task, against the baseline."""
     names = [name for name in MODELS if lab.task in config_class(name).tasks]
-    return lab.against_baseline(lab.configs(names), lab.splits())
+    if not has_tokens(lab.data):
+        names = [name for name in names if name != "content"]
+    return lab.against_rivals(DEFAULT_MODEL, lab.configs(names), lab.splits())
 
 
 def presets(lab: Lab) -> list[Row]:

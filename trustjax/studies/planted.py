@@ -13,7 +13,7 @@ import numpy as np
 from trustjax.data.loading import load_data, load_test
 from trustjax.data.readers import ReadOptions
 from trustjax.data.splits import Split
-from trustjax.errors import require_choice
+from trustjax.errors import require_choice, require_count
 
 _GROUPS, _EXPERTS, _FOLLOWERS, _ITEMS = 4, 5, 80, 60  # experts and followers are counted in each group
 _KEPT = 20  # SoTPSVD's indirect trustees by default
@@ -55,6 +55,8 @@ PLANTS: dict[str, Callable[[str, list[str]], list[Link]]] = {
 def planted_split(plant: str, task: str = "ratings", seed: int = 0) -> Split:
     """A split with one of `PLANTS`, of ratings or, for `lists`, of interactions. Only the links differ by plant."""
     require_choice("plant", plant, PLANTS)
+    require_choice("task", task, ("ratings", "lists"))
+    require_count("seed", seed, 0)
     rng, links = np.random.default_rng(seed), list[Link]()
     train, test, rows = list[Any](), list[Any](), list[Any]()
     opinions = rng.permuted(np.tile(np.resize([2.0, 4.0], _GROUPS), (_ITEMS, 1)), axis=1)

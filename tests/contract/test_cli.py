@@ -258,6 +258,13 @@ def test_search(run):
         ("evaluate --models=bias --hparams=pmf.rank=2", "fits none"),
         ("evaluate --test=ratings.csv --split=time", "only one of"),
         ("evaluate --baseline=pmf", "not among"),
+        ("evaluate --split=last --folds=2", "one fold"),
+        ("evaluate --diversity=much", "--diversity"),
+        ("evaluate --model_files=a=bias.model", "needs --test"),
+        ("evaluate --model_files=bias.model --test=ratings.csv", "NAME=VALUE"),
+        ("evaluate --model_files=a=bias.model --test=ratings.csv --fail_if_worse", "needs --baseline"),
+        ("evaluate --model_files=a=bias.model --test=ratings.csv --models=pmf", "need data to train on"),
+        ("evaluate --model_files=a=bias.model,a=bias.model --test=ratings.csv", "label twice"),
     ],
 )
 def test_a_mistake_is_one_line(run, arguments, message):

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 from pathlib import Path
 
 import nbclient
@@ -17,6 +18,18 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 def blocks(page, languages):
     return re.findall(rf"^```({languages})\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def write_a_shops_exports(data):
+    """The files of docs/nightly.md."""
+    kinds, header = {1: "skip", 2: "view", 3: "cart", 4: "buy", 5: "buy"}, ("user_id", "item_id", "event", "created_at")
+    events = [(*row[:2], kinds[row[2]], int(time)) for row, time in zip(triples(data), data.time, strict=True)]
+    events.sort(key=lambda row: row[3])
+    write_rows("older.csv", [header, *events[:-300]])
+    write_rows("newest.csv", [header, *events[-300:]])
+    write_rows("since.csv", [header, ("newcomer", "i1", "buy", events[-1][3])])
+    items = [(f"i{item}", f"the book of tale {item}", f"shelf {item % 4}", 5 + item % 7) for item in range(90)]
+    write_rows("catalogue.csv", [("item_id", "title", "category", "price"), *items])
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("colab/*.ipynb")), ids=lambda path: path.stem)
@@ -36,6 +49,7 @@ def test_a_pages_examples_run(page, command, small, capsys):
     write_rows("new_links.csv", [("newcomer", "u1")])
     write_rows("anchors.csv", [("u1",)])
     write_rows("deleted.csv", [("u2",)])
+    write_a_shops_exports(small)
     scope = {"__name__": __name__}
     for language, block in blocks(page, "python|sh"):
         if language == "python":
@@ -46,6 +60,8 @@ def test_a_pages_examples_run(page, command, small, capsys):
             if line.startswith("trustjax "):
                 result = command(*shlex.split(line, comments=True)[1:])
                 assert result.code == 0, result.err
+            elif line.startswith(("cp ", "test ")):
+                subprocess.run(line, shell=True, check=True)
     for table, columns in re.findall(r"create table (\w+) \((.*)\)", page.read_text("utf-8")):
         header, first, *_ = Path(f"{table}.csv").read_text().splitlines()
         assert header.count(",") == first.count(",") == columns.count(",")

@@ -118,6 +118,41 @@ def test_your_own_model_joins_a_comparison(small, output):
     assert "mine" in run_study("all_models", small, output, Plan(quick=True, models=[Mine()]))["series"].to_pylist()
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Extended(trustjax.PMF):
+    name = "extended"
+
+
+def test_a_comparison_gives_each_model_its_rival_and_a_latex_table(small, output, tmp_path):
+    data = dataclasses.replace(small, name=str(tmp_path / "stars.csv"))
+    plan = Plan(quick=True, values=[5], models=[Extended(trials=1, steps=10)])
+    table = run_study("sotpsvd_comparison", data, output, plan).to_pylist()
+    rows = {row["model"]: row for row in table if row["view"] == "all"}
+    best = min(
+        (label for label in rows if label not in ("sotpsvd 5", "extended 5", "bias 5")),
+        key=lambda label: rows[label]["rmse"],
+    )
+    for model, rival in (("sotpsvd 5", best), ("extended 5", "pmf 5")):
+        assert rows[model]["rival"] == rival
+        assert rows[model]["rival_difference"] == pytest.approx(rows[model]["rmse"] - rows[rival]["rmse"], abs=1e-9)
+    assert rows["extended 5"]["rmse"] == pytest.approx(rows["pmf 5"]["rmse"])  # since it is given the same rank
+    latex = (output / "sotpsvd_comparison/summary.tex").read_text()
+    assert latex.count("\nGain &") == latex.count("begin{tabular}") == len({row["view"] for row in table})
+    assert str(tmp_path) not in (output / "sotpsvd_comparison/run.json").read_text()
+
+
+def test_a_class_of_your_own_goes_by_module_and_name(command):
+    own = f"{__name__}:Extended"
+    assert Plan(models=[own]).models == [Extended()]
+    flags = (
+        f"--models={own},pmf",
+        f"--hparams=trials=1,steps=10,{own}.rank=2,pmf.rank=2,extended.penalty=1,pmf.penalty=1",
+    )
+    rows = command("evaluate", *flags, f"--baseline={own}", "--split=time", "--top=0", "--format=csv").rows
+    assert [row["model"] for row in rows[:2]] == ["extended", "pmf"]
+    assert rows[0]["rmse"] == rows[1]["rmse"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

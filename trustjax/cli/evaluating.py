@@ -84,6 +84,8 @@ def _check(flags: FlagValues) -> None:
     )
     require(flags.folds > 1 or flags.split != "folds", "--folds must be at least 2, unless there is another --split")
     require(not has_folds or flags.folds == 1 or flags.split != "last", "--split=last has one fold")
+    labels = [entry.partition("=")[0].strip() for entry in flags.model_files or ()]
+    require(len(set(labels)) == len(labels), "--model_files has a label twice")
     require(flags.test or not flags.model_files, "--model_files needs --test, a file that they were not trained on")
     require(flags.baseline or not flags.fail_if_worse, "--fail_if_worse needs --baseline")
 

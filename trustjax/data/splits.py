@@ -139,7 +139,9 @@ def _with_targets(data: Dataset, kind: str) -> np.ndarray:
 
 def _whole(data: Dataset, kind: str, chosen: np.ndarray) -> Split:
     hidden = chosen[data.events.item if kind == "items" else data.events.user]
-    train = _as_if_loaded(data.with_events(~hidden).without_times(), chosen if kind == "items" else False)
+    # Ids often tell of popularity, so the held-out items are shuffled, and none wins a tie by its id.
+    new_items = np.random.default_rng(0).permutation(np.flatnonzero(chosen)) if kind == "items" else None
+    train = _as_if_loaded(data.with_events(~hidden).without_times(), new_items)
     return Split(train, data.with_events(hidden), new=kind)
 
 
@@ -277,7 +279,7 @@ def _checked(data: Dataset, repeats: bool) -> Dataset:
     return dataclasses.replace(data, repeats=True) if repeats else data
 
 
-def _as_if_loaded(data: Dataset, more_items: np.ndarray | bool = False) -> Dataset:
+def _as_if_loaded(data: Dataset, new_items: np.ndarray | None = None) -> Dataset:
     """Training data with the ids that its own files would give, in their order: first those with events or links.
 
     Held-out events would otherwise show in which ids there are, and in which item wins a tie.
@@ -288,7 +290,9 @@ def _as_if_loaded(data: Dataset, more_items: np.ndarray | bool = False) -> Datas
     used = dataclasses.replace(data, item_attributes=None, user_attributes=None).with_only(users, items)
     people, catalogue = data.user_attributes, data.item_attributes
     user_rows = data.users.order[(users if people is None else people.listed)[data.users.order]]
-    item_rows = data.items.order[(data.known_items | more_items)[data.items.order]]
+    item_rows = data.items.order[data.known_items[data.items.order]]
+    if new_items is not None:
+        item_rows = np.append(new_items, np.setdiff1d(item_rows, new_items, assume_unique=True))
     described = Dataset(
         Ids(data.users.names.take(user_rows)),
         Ids(data.items.names.take(item_rows)),

@@ -25,7 +25,7 @@ class Tested(NamedTuple):
 
     Attributes:
         user: The user's row in the test data.
-        activity, links: The user's numbers of items before the test, and of trustees.
+        activity, links: The user's numbers of training items and of trustees.
         popularity: The item's number of training users. It is NaN for a list, which is about no one item.
         new_items: How many of the rated or relevant items have no training user.
     """
@@ -131,8 +131,8 @@ class Fold:
         return self._tested(self.list_users, np.full(len(self.list_users), np.nan), np.diff(self._new.indptr))
 
     def _tested(self, users: np.ndarray, popularity: np.ndarray, new_items: np.ndarray) -> Tested:
-        past, rows = self.past, self.split.test.users.rows_in(self.past.users)[users]
-        activity, links = (take_known(counts, rows) for counts in (past.user_counts, np.diff(past.graph.indptr)))
+        train, rows = self.split.train, self.split.test.users.rows_in(self.split.train.users)[users]
+        activity, links = (take_known(counts, rows) for counts in (train.user_counts, np.diff(train.graph.indptr)))
         return Tested(users, activity, links, popularity, new_items)
 
     @functools.cached_property

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import pair_matrix, rows_or_empty, unit_sparse_rows
+from trustjax.data.arrays import pair_matrix, rows_or_empty, unit_sparse_rows, with_values
 from trustjax.data.dataset import Dataset, Profiles
 from trustjax.data.ids import UNKNOWN
 from trustjax.errors import require
@@ -20,15 +20,22 @@ from trustjax.training.run import Run
 class MeanRows:
     """score = the cosine of an item's tokens with the mean of the user's items' tokens. Popularity settles ties.
 
-    Items that the user rated low do not count. A user without items is known by attributes that items have too.
+    Tokens are weighted by their inverse document frequency, and items that the user rated low do not count. A user
+    without items is known by those of their attributes that items have too.
     """
 
     data: Dataset
 
-    @property
+    @once
     def _tokens(self) -> sp.csr_array:
         assert self.data.item_attributes is not None
-        return self.data.item_attributes.tokens
+        return self._by_rarity(self.data.item_attributes.tokens)
+
+    def _by_rarity(self, tokens: sp.csr_array) -> sp.csr_array:
+        """Each attribute's part of a row has length 1, so a shared year would else count as much as a shared author."""
+        assert self.data.item_attributes is not None
+        weights = np.concatenate([encoder.weights for encoder in self.data.item_attributes.encoders.values()])
+        return with_values(tokens, tokens.data * weights[tokens.indices])
 
     @once
     def _directions(self) -> sp.csr_array:
@@ -38,7 +45,7 @@ class MeanRows:
         own = profiles.own
         tastes = own.matrix(~(own.rating < own.liked_from)) @ self._tokens
         if own.user_attributes is not None and own.user_attributes.wishes.nnz:
-            tastes += own.user_attributes.wishes * (np.diff(tastes.indptr) == 0)[:, None]
+            tastes += self._by_rarity(own.user_attributes.wishes) * (np.diff(tastes.indptr) == 0)[:, None]
         return self._nearest(unit_sparse_rows(tastes), shelf, count, excluded)
 
     def similar(self, items: np.ndarray, shelf: Shelf, count: int) -> Lists:

@@ -107,6 +107,14 @@ def test_ndcg_may_fall_by_five_percent_or_within_the_interval(users, emptied, fa
     assert not dataclasses.replace(evaluation, added=["new"]).shortfalls()
 
 
+def test_lists_are_not_judged_if_both_models_learned_only_ratings(split):
+    models = {name: trustjax.fit(name, split.train) for name in ("bias", "popular")}  # which predict the same ratings
+    evaluation = trustjax.evaluate(models, split.test, baseline="popular")
+    assert evaluation.raters == ["bias"]
+    assert [sentence.split()[0] for sentence in evaluation.shortfalls() if "NDCG" in sentence] == ["bias"]
+    assert not dataclasses.replace(evaluation, raters=["bias", "popular"]).shortfalls()
+
+
 def test_the_gate_stops_a_twentieth_of_the_export_and_passes_another_seed(command, split):
     rows = [("user", "item"), *names(split.train)]
     write_rows("whole.csv", rows)

@@ -55,7 +55,7 @@ def as_splits(splits: Splits, seed: int, repeats: bool) -> list[Split]:
     require(found, "there is no split to evaluate on")
     require(
         not repeats or all(split.train.repeats for split in found),
-        "repeats are to count, and this split was made without them; give --repeats to the function that splits",
+        "repeats are to count, and this split was made without them; split the data with --repeats",
     )
     return found
 

@@ -21,9 +21,10 @@ if TYPE_CHECKING:
 TOLERANCE = {"rmse": 0.01, "ndcg": 0.05}
 
 
-def split_for(baseline: Model, test: Dataset, repeats: bool) -> Split:
+def split_for(models: Mapping[str, Model], baseline: str, test: Any, repeats: bool) -> Split:
     """A test without training data. The baseline's stands in, to say what is liked and who is cold."""
-    train = baseline.data
+    require(baseline in models, f"--baseline={baseline} is not among the fitted models")
+    train = models[baseline].data
     train = train if train.repeats == repeats else dataclasses.replace(train, repeats=repeats)
     return Split(train, read_like(train, test))
 
@@ -38,12 +39,14 @@ def untrained(split: Split, models: Mapping[str, Model], *, stands_in: bool) -> 
     test = split.test
     allowed = 0 if stands_in else sum(_evidence(test, side)[0] for side in (split.train, split.recent) if side)
     trained = np.any([_trained_on(split, model.data, allowed) for model in models.values()], axis=0)
+    trained &= is_target(test)
+    if not trained.any():
+        return split, None
     require(
         (is_target(test) & ~trained).any(),
         f"no test pair is left, since {' or '.join(models)} was trained on each; hold the test data back from training",
     )
-    trained &= is_target(test)
-    return split._replace(test=test.select(~trained)), test.select(trained) if trained.any() else None
+    return split._replace(test=test.select(~trained)), test.select(trained)
 
 
 def _trained_on(split: Split, data: Dataset, allowed: Any) -> np.ndarray:
@@ -66,13 +69,17 @@ def _evidence(test: Dataset, data: Dataset) -> tuple[np.ndarray, Any, Any]:
 
 
 def shortfalls(evaluation: "Evaluation") -> Iterator[str]:
-    """A sentence for each model and main score that is behind the baseline beyond the interval and `TOLERANCE`."""
+    """A sentence for each model and main score that is behind the baseline beyond the interval and `TOLERANCE`.
+
+    Two models that learned only ratings are judged by those, since a change of seed can halve their lists' score.
+    """
     baseline, table = evaluation.baseline, evaluation.table()
     judged = [label for label in evaluation.models if label not in (baseline, *evaluation.added)]
+    raters = summary.scores_of(table, "rmse").keys() & evaluation.raters
     for score, name in summary.main_scores(evaluation).items():
         scores = summary.scores_of(table, score)
         for label, gap in evaluation.differences(score, ALL, baseline, judged).items():
-            if gap.lead(score) >= 0:
+            if gap.lead(score) >= 0 or (score != "rmse" and {label, baseline} <= raters):
                 continue
             if (share := abs(gap.difference) / max(scores[baseline], 1e-12)) > TOLERANCE[score.partition("@")[0]]:
                 yield (

@@ -26,7 +26,7 @@ _ESCAPES = {
 _MARKS = {1: r"\rlap{$^*$}", 0: "", -1: r"\rlap{$^\dagger$}"}  # by the lead over the best baseline
 _ON_INTERVALS = r"$\pm$: 95\% interval over users. Bold: best."
 _ON_GAINS = (
-    r"Gain: over the best baseline, which is underlined.",
+    r"Gain: lead as a share of the best baseline (underlined).",
     r"$^*$ better, $^\dagger$ worse: paired, $p \le 0.05$.",
 )
 

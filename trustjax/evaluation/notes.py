@@ -43,6 +43,8 @@ def cut_names(evaluation: "Evaluation") -> list[str]:
 def on_the_test(evaluation: "Evaluation") -> Iterator[str]:
     """What was held out, and which of it is scored."""
     folds, name = evaluation.folds, short_name(evaluation.folds[0].split.train)
+    if all(np.isnan(runs[0].fit_seconds) for runs in evaluation.outcomes.values()):
+        name = "Fitted models"
     if rated := sum(len(fold.rated) for fold in folds):
         users = sum(np.sum(fold.ratings.activity == 0) for fold in folds) / rated
         items = sum(np.sum(fold.ratings.popularity == 0) for fold in folds) / rated
@@ -109,6 +111,8 @@ def _on_lists(evaluation: "Evaluation") -> Iterator[str]:
         yield f"They are drawn at random from {eligible:,}; --list_users scores more."
     if empty := sum(not len(fold.list_users) for fold in folds):
         yield f"{empty} fold(s) have no relevant item, and are left out of the lists' scores."
+    if evaluation.raters:
+        yield f"Tuned for ratings, and not for lists: {', '.join(evaluation.raters)}."
     if train.repeats:
         share = np.concatenate([_is_repeat(fold) for fold in folds]).mean()
         yield f"Lists may hold a user's own items, and {share:.1%} of the relevant pairs are such repeats."

@@ -62,6 +62,7 @@ class Evaluation:
         remarks: What the reader should know beyond `notes`.
         added: The baselines that the caller did not name.
         ours: The models whose gains `latex` shows.
+        raters: The models whose lists are only a by-product of predicting ratings.
     """
 
     folds: Sequence[Fold]
@@ -72,6 +73,7 @@ class Evaluation:
     remarks: Sequence[str] = ()
     added: Sequence[str] = ()
     ours: Sequence[str] = ()
+    raters: Sequence[str] = ()
 
     def __repr__(self) -> str:
         return self.text()

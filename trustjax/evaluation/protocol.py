@@ -78,67 +78,65 @@ def evaluate(
     arguments.check_options(options)
     require(isinstance(outside, Mapping | None), "outside must map labels to files or tables")
     require(isinstance(baseline, str | None), "baseline must be a model's label")
-    contenders, lengths = arguments.labelled(models, task), arguments.lengths(top)
-    length, varied = max(lengths, default=0), arguments.diversities(diversity)
+    contenders, length = arguments.labelled(models, task), max(arguments.lengths(top), default=0)
+    lists_asked = {"top": length, "diversity": arguments.diversities(diversity), "at_most": at_most}
+
+    # What is tested. All of this fails before any long fit.
     fitted = of_type(contenders, Model)
     repeats = repeats or any(model.fitted.data.repeats for model in fitted.values())
-    is_test = bool(fitted) and fitted.keys() == contenders.keys() and isinstance(splits, Dataset)
-    if isinstance(splits, Dataset) and is_test:
+    only_test = isinstance(splits, Dataset) and len(fitted) == len(contenders) > 0
+    if only_test:
         baseline = baseline or [*fitted][-1]
-        require(baseline in fitted, f"--baseline={baseline} is not among the fitted models")
-        splits = gate.split_for(fitted[baseline], splits, repeats)
+        splits = gate.split_for(fitted, baseline, splits, repeats)
     splits = arguments.as_splits(splits, seed, repeats)
     train, given = splits[0].train, {label: read_beside(source, splits) for label, source in (outside or {}).items()}
-    for config in of_type(contenders, Config).values():  # these fail before any long fit
+    for config in of_type(contenders, Config).values():
         usable_data(config, train)
     caps_of(train, parse("at_most", at_most))
-
-    rates = any(_rates(each, train) for each in contenders.values())
+    rates = any(_task(each, train) != "lists" for each in contenders.values())
     rates = rates or any(each.kind == "prediction" for each in given.values())
     rates = rates and task != "lists" and all(split.train.has_ratings for split in splits)
     folds = [
         describe_fold(split, list_users if length else 0, seed, ratings=rates, left_out=left_out)
-        for split, left_out in (gate.untrained(each, fitted, stands_in=is_test) for each in splits)
+        for split, left_out in (gate.untrained(each, fitted, stands_in=only_test) for each in splits)
     ]
     rates, lists = any(len(fold.rated) for fold in folds), any(len(fold.list_users) for fold in folds)
     cause = "no test pair is relevant" if length else "top is 0"
     require(rates or lists, f"there is nothing to score: no rating is predicted and tested, and {cause}")
 
-    usual = {} if is_test else _usual_baselines(splits[0], rates, lists)
+    # Who takes part
+    usual = {} if only_test else _usual_baselines(splits[0], rates, lists)
     added = [name for name in usual if name not in contenders]
     contenders |= {name: usual[name] for name in added}
     require(not given.keys() & contenders.keys(), "outside results need labels that no model has")
-    plain = next(iter(usual), baseline or "")
-    baseline = baseline or plain
+    fallback = next(iter(usual), baseline or "")
+    baseline = baseline or fallback
     require(baseline in contenders | given, f"--baseline={baseline} is not among the models")
     others = {label: outside_outcomes(each, folds, length) for label, each in given.items()}
     validations = [_validation_for(split, validation) for split in splits]
     variants = control_fits.labels(of_type(contenders, Config), train) if controls else {}
+    labels = [each for label in contenders for each in (label, *variants.get(label, {}).values())]
+    require(len(set(labels)) == len(labels), "a model has the label of another's control")
 
-    outcomes: dict[str, list[Outcome]] = {
-        each: [] for label in contenders for each in (label, *variants.get(label, {}).values())
-    }
-    require(len(outcomes) == len(contenders) + 2 * len(variants), "a model has the label of another's control")
+    outcomes: dict[str, list[Outcome]] = {label: [] for label in labels}
     for number, fold in enumerate(folds):
-        for label, shown, own in _fits(fold, contenders, variants, seed, options):
+        for label, shown, own in _fits(fold, contenders, variants, seed, options | lists_asked):
             keeps_times = label == "trending" and label in added
             own |= {"validation": validations[number], "ignore_time": ignore_time and not keeps_times}
-            own |= {"top": length, "diversity": varied, "at_most": at_most}
             for each_seed in range(seed, seed + seeds):
                 outcomes[shown].append(fit_and_score(contenders[label], fold, number, each_seed, **own))
                 if options.get("progress") and label not in fitted:
                     notice(f"{shown}, fold {number + 1} of {len(folds)}: {outcomes[shown][-1].fit_seconds:.1f} s")
     for label, found in others.items():
-        outcomes[label] = [like_run(found[each.fold], each) for each in outcomes[plain]]
-    remarks = list(_remarks(contenders, train, varied, at_most)) if lists else []
+        outcomes[label] = [like_run(found[each.fold], each) for each in outcomes[fallback]]
+    remarks = _on_variety(arguments.diversities(diversity)[0], at_most) if lists else []
     ours = _ours(contenders, [label for label in (*contenders, *given) if label not in (baseline, *added)])
-    return Evaluation(folds, outcomes, top, baseline, variants, remarks, added, ours)
+    raters = [label for label, each in contenders.items() if _task(each, train) == "ratings" and each.name != "popular"]
+    return Evaluation(folds, outcomes, top, baseline, variants, remarks, added, ours, raters)
 
 
-def _rates(contender: Contender, train: Dataset) -> bool:
-    if isinstance(contender, Model):
-        return contender.fitted.rater is not None
-    return contender.task_for(train) != "lists"
+def _task(contender: Contender, train: Dataset) -> str:
+    return contender.hparams["task"] if isinstance(contender, Model) else contender.task_for(train)
 
 
 def _usual_baselines(split: Split, rates: bool, lists: bool) -> dict[str, Config]:
@@ -175,16 +173,10 @@ def _fits(
         yield from ((label, shown[control], dict(own)) for label, shown in variants.items())
 
 
-def _remarks(
-    contenders: dict[str, Contender], train: Dataset, diversity: Sequence[float], at_most: Conditions | None
-) -> Iterator[str]:
-    stages = [f"diversity {diversity[0]:g}"] if diversity[0] else []
+def _on_variety(diversity: float, at_most: Conditions | None) -> list[str]:
+    stages = [f"diversity {diversity:g}"] if diversity else []
     stages += [f"at most {cap.value} of one {cap.name}" for cap in parse("at_most", at_most)]
-    if stages:
-        yield f"The models' lists have {' and '.join(stages)}."
-    configs = of_type(contenders, Config).items()
-    if raters := [label for label, each in configs if each.task_for(train) == "ratings" and each.name != "popular"]:
-        yield f"Tuned for ratings, and not for lists: {', '.join(raters)}."
+    return [f"The models' lists have {' and '.join(stages)}."] if stages else []
 
 
 def _ours(contenders: dict[str, Contender], named: list[str]) -> list[str]:

@@ -25,7 +25,7 @@ _UNVOUCHED, _VOUCHED, _LEFT_OUT = range(3)
 
 @dataclasses.dataclass(frozen=True)
 class Rules:
-    """The thresholds, which are saved with a model. They were set so that clean training data has no flood.
+    """The thresholds, which are saved with a model. They were set so that clean public data has no flood.
 
     Attributes:
         core_item: An item with this many vouched users is the core's. The core hardly has any other.

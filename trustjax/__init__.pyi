@@ -7,6 +7,7 @@ from .baselines.lists.ials import IALS
 from .baselines.lists.lightgcn import LightGCN
 from .baselines.lists.mhcn import MHCN
 from .baselines.lists.popular import Popular, Trending
+from .baselines.lists.sasrec import SASRec
 from .baselines.lists.spectral import Spectral
 from .baselines.ratings.neighbours import ItemCF, UserCF
 from .baselines.ratings.social import GWNMF, PMF, RSTE, BoundedMF, SocialMF, SoRec, SoReg, TrustMF
@@ -47,6 +48,7 @@ from .papers.sotpsvd import SoTPSVD
 from .recipes.biases import Bias
 from .recipes.factors import FactorModel, SampledModel
 from .recipes.hyperparameters import setting, tuned
+from .recipes.own_vectors import from_vectors
 from .serving.model import Model, load
 from .trustblend.config import TrustBlend
 
@@ -74,6 +76,7 @@ __all__ = [
     "MoleTrust",
     "Popular",
     "ReadOptions",
+    "SASRec",
     "SVDpp",
     "SampledModel",
     "SoRec",
@@ -92,6 +95,7 @@ __all__ = [
     "audit",
     "evaluate",
     "fit",
+    "from_vectors",
     "given_split",
     "item_split",
     "item_splits",

@@ -148,7 +148,8 @@ def test_four_devices_share_the_arithmetic_of_the_solvers(start):
 import jax, trustjax
 from trustjax import linalg
 from trustjax.trustblend.rater import inference
-from trustjax.baselines.lists import ials
+from trustjax.training import alternating
+alternating.devices.is_on_cpu = lambda _: False  # or one device would solve row by row
 jax.config.update("jax_num_cpu_devices", 4)
 data = trustjax.synthetic_data(users=4000, items=2000, ratings=100000, links=30000)
 
@@ -166,7 +167,7 @@ def flops(module, name, static, config, devices):
 
 for solver in (
     (linalg, "_subspace_iteration", 0, trustjax.Spectral(rank=32)),
-    (ials, "alternate", 4, trustjax.IALS(rank=8)),
+    (alternating, "_sweeps", 4, trustjax.IALS(rank=8)),
     (inference, "_sweep", 0, trustjax.TrustBlend()),
 ):
     print(flops(*solver, 4) / flops(*solver, 1))

@@ -14,6 +14,8 @@ from trustjax.baselines.lists import mhcn, spectral
 from trustjax.graph import motifs
 from trustjax.recipes.tasks import LISTS
 from trustjax.recipes.tuning import search_space
+from trustjax.sparse import SparseMatrix
+from trustjax.training import alternating
 
 USERS, ITEMS = 14, 18
 rng = np.random.default_rng(0)
@@ -107,6 +109,14 @@ def test_ials_ends_where_exact_solves_change_nothing(data, rule, growth):
             np.testing.assert_allclose(
                 row, np.linalg.solve(other.T * c @ other + 2 * np.eye(3), c * x @ other), atol=2e-3
             )
+
+
+def test_ials_is_the_same_row_by_row_as_on_a_device(communities):
+    pairs = communities.matrix(1 + 3 * np.log1p(communities.count))
+    start = np.random.default_rng(0).normal(0, 0.1, (len(communities.items), 6)).astype(np.float32)
+    by_rows = alternating.alternate_by_rows(pairs, start, 2.0, 2, alternating._STEPS)
+    at_once = alternating._sweeps(SparseMatrix.from_scipy(pairs), start, 2.0, 2, None)
+    np.testing.assert_allclose(by_rows[0] @ by_rows[1].T, at_once[0] @ at_once[1].T, atol=2e-3)
 
 
 def test_ials_searches_for_a_penalty_relative_to_the_confidence_unless_one_is_given(data):

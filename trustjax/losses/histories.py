@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from trustjax.data.dataset import Dataset
@@ -37,16 +35,17 @@ class Histories(NamedTuple):
         order = np.lexsort((shuffled, time, users))
         return cls(items[order], users[order], np.cumsum(np.bincount(users, minlength=len(data.users)), dtype=np.int32))
 
-    def windows(self, ends: Array, length: int) -> tuple[jax.Array, jax.Array]:
-        """The items and the users of the `length` events before each of `ends`, with -1 past the row's ends."""
-        places = ends[:, None] - length + jnp.arange(length)
+    def windows(self, ends: Array, length: int) -> tuple[Array, Array]:
+        """The items and the users of the `length` events before each of `ends`, with -1 beyond the row of events."""
+        xp = ends.__array_namespace__()  # NumPy's arrays or JAX's
+        places = ends[:, None] - length + xp.arange(length)
+        inside = (places >= 0) & (places < len(self.items))
         items, users = (
-            jnp.asarray(column).at[places].get(mode="fill", fill_value=UNKNOWN, wrap_negative_indices=False)
-            for column in (self.items, self.users)
+            xp.where(inside, xp.asarray(each)[places * inside], UNKNOWN) for each in (self.items, self.users)
         )
         return items, users
 
-    def last(self, length: int) -> jax.Array:
+    def last(self, length: int) -> Array:
         """[users, length] each user's newest items, with the newest in the last column and -1 before the first."""
-        items, users = self.windows(self.ends, length)
-        return jnp.where(users == jnp.arange(len(self.ends))[:, None], items, UNKNOWN)
+        xp, (items, users) = self.ends.__array_namespace__(), self.windows(self.ends, length)
+        return xp.where(users == xp.arange(len(self.ends))[:, None], items, UNKNOWN)

@@ -8,6 +8,7 @@ import numpy as np
 
 from trustjax.errors import InputError, require, require_choice
 from trustjax.losses.batch import Batch, Params
+from trustjax.sparse import Array
 
 # The tables that our own losses read.
 _AXES = dict.fromkeys(("user", "user_bias", "trustee", "truster", "trustee_user"), "users")
@@ -55,6 +56,17 @@ def init_params(
         else:
             params[name] = scale * rng.standard_normal((sizes[axis], rank), dtype)
     return params
+
+
+def glorot(key: Array, **shapes: tuple[int, ...]) -> Params:
+    """First values for dense layers, whose last two axes are inputs and outputs (Glorot and Bengio, 2010).
+
+    NumPy draws them, since JAX's initialisers take longer to compile than a small fit takes.
+    """
+    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    return {
+        name: rng.standard_normal(shape, np.float32) * (2 / sum(shape[-2:])) ** 0.5 for name, shape in shapes.items()
+    }
 
 
 @jax.tree_util.register_pytree_node_class

@@ -137,7 +137,7 @@ class FactorModel(WithBiases):
     def first_params(self, data: Dataset, batch: Batch, run: Run) -> Params:
         """The tables, and any dense parameters."""
         tables = self.recipe().first_params(data, batch, run.seed)
-        return tables | self.dense_params(key_of(np.array([1, run.seed], np.uint32)), tables, batch)
+        return tables | self.dense_params(key_of(np.array([run.seed, 1], np.uint32)), tables, batch)
 
     def weights(self) -> Weights:
         """The numbers that the loss reads, with open ones at their start."""
@@ -187,7 +187,8 @@ class SampledModel(FactorModel):
 
     def recipe(self) -> Recipe:
         changes: dict[str, Any] = {"batch_size": self.batch_size, "most_steps": 1000, "check_every": 25}
-        return dataclasses.replace(super().recipe(), schedule=_halved_by_step_100, **changes)
+        # A check gains less than its noise long before the best step, so it takes many to tell that gains have ended.
+        return dataclasses.replace(super().recipe(), schedule=_halved_by_step_100, patience=8, **changes)
 
 
 def _halved_by_step_100(step: Array, total: Array) -> Array:

@@ -62,15 +62,17 @@ class ListRecipe(Recipe):
         held_out = replicate((items, discounts, [_in_blocks(each) for each in (users, marks, weights)]), mesh)
         return lambda factors: _minus_ndcg(factors, *held_out)
 
+    def chosen(self, checks: np.ndarray) -> np.ndarray:
+        """The last. NDCG is so noisy that it may well be rising still."""
+        return checks[-1]
+
     def scorer(self, factors: Factors, data: Dataset) -> Vectors:
-        known = data.active_users  # the others keep their random start, which says nothing about them
-        if self.attributes and data.user_attributes is not None:
-            known = known | data.user_attributes.listed
-        return list_scorer(factors, data, known)
+        return list_scorer(factors, data)
 
 
-def list_scorer(factors: Factors, data: Dataset, known: np.ndarray) -> Vectors:
-    """Serves some factors. A user who is not `known` gets the most popular items."""
+def list_scorer(factors: Factors, data: Dataset) -> Vectors:
+    """Serves some factors. A user of whom the data says nothing still has a random vector, which is dropped."""
+    known = data.active_users if data.user_attributes is None else data.active_users | data.user_attributes.listed
     user, item = factors.user, factors.item
     if factors.item_bias is not None:
         user, item = np.column_stack([user, np.ones_like(user[:, 0])]), np.column_stack([item, factors.item_bias])

@@ -60,6 +60,10 @@ class RatingRecipe(Recipe):
         held_out, rating_map = replicate(_HeldOut(users, items, *rated, *ratings), mesh), self.rating_map(split.train)
         return lambda factors: _rmse(factors, held_out, rating_map, split.train.scale, self.logistic)
 
+    def chosen(self, checks: np.ndarray) -> np.ndarray:
+        """The first after the start. RMSE has a long flat tail, in which further steps only cost time."""
+        return next((check for check in checks if check[0] > 0), checks[0])
+
     def scorer(self, factors: Factors, data: Dataset) -> Tables:
         return rating_scorer(factors, self.biases(data), *self.rating_map(data), self.logistic)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
+import numpy as np
 import optax
 import scipy.sparse as sp
 
@@ -65,6 +66,10 @@ class Recipe(abc.ABC):
     @abc.abstractmethod
     def check(self, split: Split, mesh: Any) -> Callable[[Factors], jax.Array]:
         """A compiled function that gives the error of some factors on held-out pairs, so it stays on the device."""
+
+    @abc.abstractmethod
+    def chosen(self, checks: np.ndarray) -> np.ndarray:
+        """The check to stop at, of those rows of (step, loss, error) that are as good as the best, noise aside."""
 
     @abc.abstractmethod
     def scorer(self, factors: Factors, data: Dataset) -> Scorer:

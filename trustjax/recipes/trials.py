@@ -42,9 +42,8 @@ def factor_validator(model: "FactorModel", split: Split, run: Run) -> Validator:
         ):
             found, curve = {"learning_rate": result.learning_rate}, result.curve.copy()
             if recipe.stops_early:
-                # The last step that is as good as the best, noise aside: the fit is then nearer to rest.
                 lowest = np.nanmin(curve[:, 2])
-                step, _, error = curve[curve[:, 2] <= lowest + task.noise(split) * abs(lowest)][-1]
+                step, _, error = recipe.chosen(curve[curve[:, 2] <= lowest + task.noise(split) * abs(lowest)])
                 found["steps"] = int(step)
             else:
                 curve[:, 2] = np.nan

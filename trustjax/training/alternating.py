@@ -5,18 +5,28 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+import scipy.sparse as sp
 
 from trustjax import devices
 from trustjax.compiling import jit
 from trustjax.sparse import HIGHEST, Array, SparseMatrix, matmul, pair_dots
+from trustjax.training.alternating_rows import alternate_by_rows
 
 _STEPS = 3  # enough for a solve that starts from the last sweep's (Takács, Pilászy and Tikk, 2011)
 
 
-@functools.partial(jit, static_argnums=4)
-def alternate(pairs: SparseMatrix, item: Array, penalty: float, sweeps: int, mesh: Any) -> tuple[jax.Array, jax.Array]:
+def alternate(
+    pairs: sp.csr_array, item: np.ndarray, penalty: float, sweeps: int, *, room: int = 0, mesh: Any = None
+) -> tuple[np.ndarray, np.ndarray]:
     """The user and item tables that minimise `losses.all_pairs_loss` + penalty · (‖P‖² + ‖Q‖²), from a first Q."""
+    if mesh is None and devices.is_on_cpu(jax.device_put(0)):
+        return alternate_by_rows(pairs, item, penalty, sweeps, _STEPS)
+    return jax.device_get(_sweeps(SparseMatrix.from_scipy(pairs, room=room), item, penalty, sweeps, mesh))
 
+
+@functools.partial(jit, static_argnums=4)
+def _sweeps(pairs: SparseMatrix, item: Array, penalty: float, sweeps: int, mesh: Any) -> tuple[jax.Array, jax.Array]:
     def sweep(_: int, tables: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         user = _solve(pairs, *tables, penalty, mesh)
         return user, _solve(pairs.T, tables[1], user, penalty, mesh)

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from trustjax.data.arrays import normalise_rows
 from trustjax.data.dataset import Dataset
 from trustjax.losses import Batch, Factors, Params, Parts, Weights
+from trustjax.losses.params import glorot
 from trustjax.losses.sampled import sampled_bpr, triple_strengths
 from trustjax.recipes.factors import SampledModel, triple_penalty
 from trustjax.recipes.hyperparameters import setting, tuned
@@ -42,8 +43,7 @@ class DiffNet(SampledModel):
         return {"trustee_means": normalise_rows(data.graph), "item_means": normalise_rows(data.matrix())}
 
     def dense_params(self, key: Array, tables: Params, batch: Batch) -> Params:
-        glorot = jax.nn.initializers.glorot_normal(batch_axis=0)
-        return {"layers": glorot(key, (self.layers, 2 * self.rank, self.rank))}
+        return glorot(key, layers=(self.layers, 2 * self.rank, self.rank))
 
     def parts(self) -> Parts:
         return Parts(diffused, sampled_bpr, strengths=triple_strengths)

@@ -11,7 +11,6 @@ from trustjax.data.dataset import Dataset
 from trustjax.recipes.config import Config
 from trustjax.recipes.hyperparameters import half_life_setting, setting, tuned
 from trustjax.serving.vectors import Vectors
-from trustjax.sparse import SparseMatrix
 from trustjax.training.alternating import alternate
 from trustjax.training.run import Run
 
@@ -52,7 +51,7 @@ class IALS(Config):
     def learn(self, data: Dataset, run: Run) -> Vectors:
         with run.phase("training"):
             confidences, penalty = self.objective(data)
-            pairs = SparseMatrix.from_scipy(confidences, room=len(data.whole or data))
             start = 0.01 * np.random.default_rng(run.seed).standard_normal((len(data.items), self.rank), np.float32)
-            tables = alternate(pairs, start * (data.item_counts > 0)[:, None], penalty, self.sweeps, run.mesh)
-            return Vectors(data, *map(np.asarray, tables))
+            start *= (data.item_counts > 0)[:, None]
+            room = len(data.whole or data)
+            return Vectors(data, *alternate(confidences, start, penalty, self.sweeps, room=room, mesh=run.mesh))

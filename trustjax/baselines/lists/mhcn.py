@@ -18,6 +18,7 @@ from trustjax.data.dataset import Dataset
 from trustjax.graph.motifs import motif_graphs
 from trustjax.linalg import normalised
 from trustjax.losses import Batch, Factors, Params, Parts, Weights
+from trustjax.losses.params import glorot
 from trustjax.losses.parts import Loss
 from trustjax.losses.ranking import unit_length
 from trustjax.losses.sampled import sampled_bpr, triple_strengths
@@ -92,6 +93,7 @@ class MHCN(SampledModel):
     # The paper's 0.01 stands beside one batch's triples. Here it stands beside all, about a hundred times as many.
     contrast: float | None = tuned(1.0, (0.0, 0.03, 0.3, 3.0), "the weight of the self-supervised terms")
     dense_step: float | None = tuned(0.1, (0.003, 0.01, 1.0), "the dense layers' step, as a share of the tables'")
+    dense_penalty: float = setting(0.0, "weight decay on the gates and the attention")
     learning_rate: float = setting(0.01, "Adam's first step size", low=1e-9)
     neighbours: int = setting(100, "the most users with shared items that a user's vector takes in", low=1)
 
@@ -100,15 +102,9 @@ class MHCN(SampledModel):
         return {"adjacency": normalised(data.matrix()), "motifs": normalise_rows(motifs)}
 
     def dense_params(self, key: Array, tables: Params, batch: Batch) -> Params:
-        rank, (for_squares, for_query) = self.rank, jax.random.split(key)
-        squares = jax.nn.initializers.glorot_normal(batch_axis=0)(for_squares, (8, rank, rank))
-        query = jax.nn.initializers.glorot_normal()(for_query, (rank, 1))
-        return {
-            "gates": squares[:7],
-            "offsets": np.zeros((7, rank), np.float32),
-            "attention": squares[7],
-            "query": query,
-        }
+        rank = self.rank
+        dense = glorot(key, gates=(7, rank, rank), attention=(rank, rank), query=(rank, 1))
+        return dense | {"offsets": np.zeros((7, rank), np.float32)}
 
     def parts(self) -> Parts:
         return Parts(convolved, sampled_bpr, strengths=triple_strengths)

@@ -30,7 +30,7 @@ def quick(name, **hparams):
 def quickest(name):
     """For tests of what goes into a fit, which need no good one."""
     few = {"trials": 1, "folds": 2, "sweeps": 3, "epochs": 1}
-    if name in ("bpr", "lightgcn", "diffnet", "mhcn"):
+    if name in ("bpr", "lightgcn", "diffnet", "mhcn", "sasrec"):
         few |= {"rank": 8, "steps": 10}
     return quick(name, **{key: value for key, value in few.items() if key in config_class(name).describe()})
 

@@ -50,7 +50,7 @@ def from_vectors(
         return Model(name, {"task": "lists"}, Fitted(data, list_scorer(factors, data)), {})
     require(np.shape(rating_map) == (2,) and rating_map[1] > 0, "rating_map is an offset and a spread above 0")
     require(data.has_ratings, "rating_map needs data with ratings")
-    scorer = rating_scorer(factors, Bias().biases(data), *map(float, rating_map))
+    scorer = rating_scorer(factors, Bias().biases(data), float(rating_map[0]), float(rating_map[1]))
     return Model(name, {"task": "ratings"}, Fitted(data, scorer), {})
 
 

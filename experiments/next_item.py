@@ -30,7 +30,7 @@ from trustjax.recipes.tasks import list_scores, validation_users
 from trustjax.registry import config_class
 
 TOP = 10
-GIVEN: dict[str, dict[str, Any]] = {"sasrec": {"dropout": 0.5, "steps": 2000}}  # from trials on the `valid` parts
+GIVEN: dict[str, dict[str, Any]] = {"sasrec": {"dropout": 0.6, "steps": 2000}}  # from trials on the `valid` parts
 # Recall@10 and NDCG@10 of SASRec with a sampled softmax, by eSASRec's authors: reported, not checked.
 REPORTED = {"beauty": (0.0921, 0.0531), "sports": (0.0569, 0.0314)}
 _USERS_IN_A_BATCH = 128  # RecTools' default

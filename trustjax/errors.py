@@ -53,6 +53,18 @@ def require_count(name: str, value: object, least: int) -> None:
     require(fits, f"{name} must be a whole number, and at least {least}, not {value!r:.60}")
 
 
+def require_numbers(**values: object) -> None:
+    """Raises `InputError` unless each of some arguments is a number."""
+    for name, value in values.items():
+        require(isinstance(value, numbers.Real), f"{name} must be a number, not {value!r:.60}")
+
+
+def require_matrices(**values: object) -> None:
+    """Raises `InputError` unless each of some arguments is a sparse matrix or a 2-D array."""
+    for name, value in values.items():
+        require(getattr(value, "ndim", 0) == 2, f"{name} must be a matrix, not {value!r:.60}")
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Imports an optional dependency, or says how to install it."""
     try:

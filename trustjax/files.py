@@ -25,6 +25,11 @@ _being_updated: contextvars.ContextVar[dict[Path, object]] = contextvars.Context
 _MOST_LINKS = 40  # in one path, on Linux
 
 
+def require_path(path: object) -> None:
+    """Raises `InputError` unless an argument names a file or a folder."""
+    require(isinstance(path, str | os.PathLike), f"a path is needed, not {path!r:.60}")
+
+
 def check_writable(path: PathLike) -> None:
     """Fails now if `replacing(path)` would fail after a long job."""
     target = _local(path)
@@ -46,6 +51,7 @@ def replacing(path: PathLike, *, private: bool = False, seeks: bool = True) -> I
     `private` is open to its owner alone. A device, a pipe or a name such as /dev/stdout is written to, not replaced:
     at the end if the writer `seeks`, which a pipe refuses and a file opened by `>>` ignores, and else as it goes.
     """
+    require_path(path)
     number, target = descriptor(path), Path(os.path.realpath(path))
     if number is not None or _is_stream(Path(path)):
         with open(path if number is None else os.dup(number), "wb") as stream:
@@ -134,6 +140,7 @@ def descriptor(path: PathLike) -> int | None:
 
 def _local(path: PathLike) -> Path:
     """`Path` would take gs://bucket for a folder called `gs:`."""
+    require_path(path)
     is_url = re.match(r"[a-zA-Z][\w+.-]+:[/\\]", os.fspath(path))
     require(not is_url, f"cannot write to {path}: name a path on a local or mounted disk, not a URL")
     return Path(path)

@@ -76,6 +76,8 @@ def fit(
     require(
         validation is None or config.task != "ratings" or validation.has_ratings, "the validation data has no ratings"
     )
+    are_devices = isinstance(devices, Sequence) and all(hasattr(each, "process_index") for each in devices)
+    require(devices is None or are_devices, "devices must be a list of JAX's, such as jax.devices()")
     if output is not None:
         check_writable(output)
     run = Run(seed, progress, validation=validation, notes=_notes_on_time(data, validation) + _notes_on_items(data))

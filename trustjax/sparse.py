@@ -17,6 +17,7 @@ from jax import lax
 from jax.experimental.sparse import BCSR, bcsr_dot_general
 
 from trustjax.data.arrays import row_numbers
+from trustjax.errors import require_matrices
 
 HIGHEST = lax.Precision.HIGHEST  # GPUs and TPUs would otherwise multiply float32 with fewer digits
 _BLOCK = 4096
@@ -50,6 +51,7 @@ class SparseMatrix:
     @classmethod
     def from_scipy(cls, matrix: Any, *, room: int = 0, dtype: Any = np.float32) -> "SparseMatrix":
         """Converts a SciPy matrix. Those with one shape, and `room` for as many entries, share compiled code."""
+        require_matrices(matrix=matrix)
         matrix = sp.csr_array(matrix)
         size, (height, width) = _padded_size(matrix, room), matrix.shape
         columns = _pad_indices(matrix.indices, size, width)

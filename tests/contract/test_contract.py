@@ -24,6 +24,8 @@ every_model, every_rater, every_ranker = (pytest.mark.parametrize("name", names)
 
 
 def quick(name, **hparams):
+    if name == "sasrec":  # a smaller transformer compiles sooner, and suits so little data
+        hparams = {"rank": 16, "blocks": 1, "length": 20} | hparams
     return config_class(name).create(**{"trials": 2, **hparams})
 
 

@@ -1,8 +1,11 @@
 """The papers' printed settings, and the hyperparameters that the papers are about."""
 
+import jax
 import numpy as np
 import pytest
+import scipy.optimize
 from conftest import rmse
+from jax.flatten_util import ravel_pytree
 
 import trustjax
 from trustjax.recipes.tuning import search_space
@@ -20,12 +23,29 @@ def test_presets_hold_the_printed_values():
             assert set(search_space(config)) == {"user_bias_penalty", "item_bias_penalty"}
 
 
-@pytest.mark.parametrize("name", WITH_PRESETS)
-def test_a_preset_fits_its_training_ratings_better_than_biases(name, small):
-    start = {"initialiser": "random"} if name == "dlmf" else {}
-    model = trustjax.fit(config_class(name).create("paper_epinions", **start), small)
-    assert rmse(model, small) < 0.95 * rmse(trustjax.fit("bias", small), small)
+@pytest.mark.parametrize("name", [name for name in WITH_PRESETS if name != "dlmf"])
+def test_a_preset_fits_its_training_ratings_far_better_than_biases(name, small):
+    model = trustjax.fit(config_class(name).create("paper_epinions"), small)
+    assert rmse(model, small) < 0.85 * rmse(trustjax.fit("bias", small), small)
     assert not any("untrained" in note for note in model.notes)
+
+
+def test_dlmfs_preset_reaches_the_minimum_of_its_printed_objective(small):
+    """Its μ = 10 holds the factors so far back that even the minimum is not much better than the biases."""
+    config = trustjax.DLMF.create("paper_epinions", initialiser="random", rank=5).at_start()
+    params, batch, weights = config.problem(small)
+    start, unflatten = ravel_pytree(params)
+    loss = jax.jit(jax.value_and_grad(lambda flat: config.loss()(unflatten(flat), batch, weights)))
+    least = scipy.optimize.minimize(
+        lambda flat: jax.tree.map(np.float64, loss(flat)), start, jac=True, method="L-BFGS-B"
+    )
+    factors = config.factors()(unflatten(least.x), batch, weights)
+    exact = trustjax.from_vectors(small, *factors, rating_map=config.rating_map(small))
+    found, best, biases = (
+        rmse(model, small) for model in (trustjax.fit(config, small), exact, trustjax.fit("bias", small))
+    )
+    assert found == pytest.approx(best, rel=0.01)
+    assert found < 0.95 * biases
 
 
 def test_presets_are_for_ratings(small):

@@ -38,6 +38,7 @@ def load_data(
     """
     given = {kind: each for kind, each in (("ratings", ratings), ("interactions", interactions)) if each is not None}
     require(given, "give ratings or interactions")
+    require(isinstance(options, ReadOptions), "options must be a trustjax.ReadOptions")
     name = " and ".join(os.fspath(each) if is_path(each) else kind for kind, each in given.items())
     if sum(map(is_path, (ratings, interactions, trust, distrust, item_attributes, user_attributes))) > 1:
         options = options.for_several_files()
@@ -96,6 +97,7 @@ def load_test(
 ) -> Dataset:
     """Reads held-out ratings, which may all be equal, or interactions. `kinds` are those of the training data."""
     require(ratings is not None or interactions is not None, "give ratings or interactions")
+    require(isinstance(options, ReadOptions), "options must be a trustjax.ReadOptions")
     name = "test interactions" if ratings is None else "test ratings"
     data = assemble(read_events(ratings, interactions, options, known=kinds), None, name, options)
     require(len(data), "the test file has no ratings or interactions: every row is blank, unrated or has a count of 0")
@@ -115,6 +117,7 @@ def load_activity(
     user_attributes: Source | None = None,
 ) -> Dataset:
     """New rows for `data` and its `recent` ones, with ids of their own and on its scales. Any source may be empty."""
+    require(isinstance(options, ReadOptions), "options must be a trustjax.ReadOptions")
     if options.scale is None and data.has_ratings and np.ptp(data.scale):
         options = dataclasses.replace(options, scale=data.scale)
     known = data.kinds if recent is None else recent.kinds

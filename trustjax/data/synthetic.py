@@ -10,7 +10,7 @@ from trustjax.data.dataset import Dataset
 from trustjax.data.ids import as_text
 from trustjax.data.loading import assemble, with_attributes
 from trustjax.data.readers import AttributeRows, Entries, ReadOptions
-from trustjax.errors import require
+from trustjax.errors import require, require_count, require_numbers
 
 _RANK = 4
 _FIRST, _LAST = 1.6e9, 1.7e9  # epoch seconds: about three years
@@ -62,6 +62,13 @@ def synthetic_data(
         seed: The same seed gives the same data.
     """
     raters = users if raters is None else raters
+    for name, count in {"users": users, "items": items, "raters": raters, "communities": communities}.items():
+        require_count(name, count, 1)
+    for name, count in {"ratings": ratings, "links": links, "enemies": enemies, "seed": seed}.items():
+        require_count(name, count, 0)
+    require_numbers(trust_signal=trust_signal, tail=tail, trends=trends, drift=drift)
+    require_numbers(new_items=new_items, order=order, repeats=repeats)
+    require(tail >= 0, "tail must not be negative")
     require(1 <= communities <= min(raters, items) and raters <= users, "need communities <= raters <= users, items")
     require(0 < ratings <= raters * items / 2 and 0 < links <= users**2 / 4, "too many or too few ratings or links")
     require(0 <= trust_signal <= 1, "trust_signal must be from 0 to 1")

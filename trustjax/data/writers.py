@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from trustjax.data.ids import TEXT, escape_formulas
 from trustjax.errors import require, require_choice
-from trustjax.files import PathLike, replacing
+from trustjax.files import PathLike, replacing, require_path
 
 FORMATS = ("csv", "jsonl", "parquet", "copy")
 
@@ -29,10 +29,11 @@ def write_table(
     Several tables with the same columns are written as they come. Only `csv` is meant for spreadsheets: it puts an
     apostrophe before text that they would run as a formula. A new file that is `private` is open to its owner alone.
     """
+    require_path(path or "")
     extension = Path(path or "").suffix.lower().lstrip(".")
     format = format or (extension if extension in FORMATS else "csv")
     require_choice("format", format, FORMATS)
-    tables = iter([table] if isinstance(table, pa.Table) else table)
+    tables = iter(table if isinstance(table, Iterable) and not isinstance(table, pa.Table) else [table])
     first = next(tables, None)
     require(isinstance(first, pa.Table), "write_table takes an Arrow table, or several")
     if path is None:

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.arrays import normalise_rows, rows_of, scale_rows, with_values
-from trustjax.errors import require
+from trustjax.errors import require, require_count, require_matrices, require_numbers
 from trustjax.graph.degrees import path_degrees
 from trustjax.graph.paths import Search, begin, best_path, new_search
 from trustjax.graph.rows import kernel, strongest
@@ -41,7 +41,13 @@ def trust_cliques(
         weighted: If false, every link counts 1, which gives plain n-cliques.
         seed: Seeds those chances.
     """
-    require(1 <= n <= 5 and 0 <= rounds <= _MOST_ROUNDS, f"n must be from 1 to 5, and rounds from 0 to {_MOST_ROUNDS}")
+    require_matrices(degrees=degrees)
+    require_numbers(prob=prob)
+    require_count("seed", seed, 0)
+    require(
+        n in range(1, 6) and rounds in range(_MOST_ROUNDS + 1),
+        f"n must be from 1 to 5, and rounds from 0 to {_MOST_ROUNDS}",
+    )
     require(0 <= prob <= 1, "prob must be from 0 to 1")
     degrees = sp.csr_array(degrees)
     degrees = degrees if weighted else with_values(degrees, 1)

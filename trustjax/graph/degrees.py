@@ -4,6 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.arrays import Rows, normalise_rows, row_dots, row_numbers, rows_of, unit_rows, with_values
+from trustjax.errors import require_matrices
 from trustjax.graph.paths import Search, begin, best_path, new_search
 from trustjax.graph.rows import kernel
 from trustjax.threads import in_chunks
@@ -15,6 +16,7 @@ def trust_degrees(trust: sp.csr_array, codes: np.ndarray) -> sp.csr_array:
     A user without ratings should have a zero code, which gives cos = 0. A row whose similarities are all zero keeps
     its raw weights, normalised.
     """
+    require_matrices(trust=trust, codes=codes)
     trust, unit = sp.csr_array(trust), unit_rows(codes)
     users = row_numbers(trust)
     weighted = with_values(trust, trust.data * np.maximum(1 + row_dots(unit, unit, users, trust.indices), 0) / 2)

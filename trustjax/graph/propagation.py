@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.arrays import Rows, normalise_rows, rows_of
-from trustjax.errors import require
+from trustjax.errors import require, require_count, require_matrices, require_numbers
 from trustjax.graph.rows import build_rows, keep_best, kernel
 
 
@@ -34,9 +34,11 @@ def propagate_trust(
         distrust: The sizes of negative links, as in `Dataset.distrust`. They join the result with a minus sign and
             are not passed on. A user's trust neither reaches nor passes through someone whom they distrust.
     """
-    require(1 <= hops <= 6, "hops must be from 1 to 6")
+    require_matrices(trust=trust, distrust=trust if distrust is None else distrust)
+    require_numbers(attenuation=attenuation)
+    require_count("keep", keep or 0, 0)
+    require(hops in range(1, 7), "hops must be from 1 to 6")
     require(0 < attenuation <= 1, "attenuation must be above 0 and at most 1")
-    require(keep is None or keep >= 0, "keep must not be negative")
     trust = sp.csr_array(trust, dtype=np.float32)
     require(trust.shape[0] == trust.shape[1] and (trust.data > 0).all(), "trust must be square, with positive weights")
     signed = trust if distrust is None else trust - sp.csr_array(distrust, dtype=np.float32)

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import scipy.sparse as sp
 
+from trustjax.errors import require, require_matrices
+
 _SEEDS = 100  # so many that a few accounts which slip in gain little
 _PASSED_ON = 0.85  # of the trust that a user receives, as in PageRank
 _STEPS = 30  # by then under 1% of the flow is still on its way
@@ -25,6 +27,8 @@ def standing(trust: sp.csr_array, anchors: np.ndarray | None = None) -> np.ndarr
         anchors: The rows of users known to be real. By default, the most trusted users of the graph's largest
             strongly connected part.
     """
+    require_matrices(trust=trust)
+    require(anchors is None or np.asarray(anchors).dtype.kind in "iu", "anchors must be rows of users")
     trust = sp.csr_array(trust, dtype=np.result_type(trust.dtype, np.float32))
     seeds = presumed_anchors(trust) if anchors is None else np.unique(anchors)
     moving, received = np.zeros((2, trust.shape[0]), trust.dtype)

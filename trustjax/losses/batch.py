@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from trustjax.data.attributes import Attributes
 from trustjax.data.dataset import Dataset, require_data
-from trustjax.errors import require, require_choice
+from trustjax.errors import require, require_choice, require_count, require_matrices, require_numbers
 from trustjax.losses.histories import Histories
 from trustjax.sparse import Array, SparseMatrix, key_of
 
@@ -138,10 +138,12 @@ def make_batch(
     """
     require_data(data)
     require_choice("task", task or "ratings", ("ratings", "lists"))
-    spread = stretch or spread
+    require_numbers(offset=offset, spread=(spread := stretch or spread))
+    require_count("sample_size", sample_size, 0)
+    require_count("seed", seed, 0)
+    require(dtype in (np.float32, np.float64, "float32", "float64"), "dtype must be float32 or float64")
     given = {name: graph for name, graph in graphs.items() if graph is not None}
-    for name, graph in given.items():
-        require(np.ndim(graph) == 2, f"the graph {name} must be a SciPy matrix")
+    require_matrices(**given)
     trust = given.get("trust", data.graph)
     trustee_counts = np.diff(trust.indptr)
     truster_counts = np.bincount(trust.indices, minlength=len(data.users))

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from trustjax.errors import InputError, require, require_choice
+from trustjax.errors import InputError, require, require_choice, require_count, require_numbers
 from trustjax.losses.batch import Batch, Params
 from trustjax.sparse import Array
 
@@ -17,6 +17,7 @@ _AXES |= dict.fromkeys(("item", "item_bias", "implicit", "trustee_item"), "items
 
 def axes_of(tables: Collection[str]) -> dict[str, str]:
     """Each table's axis. Those that our own losses read may be given by name alone."""
+    require(isinstance(tables, Collection), "tables must map names to axes")
     axes = dict(tables) if isinstance(tables, Mapping) else {name: _AXES.get(name, "") for name in tables}
     for name, axis in axes.items():
         require(
@@ -45,6 +46,9 @@ def init_params(
         scale, seed: Of the normal values.
     """
     require(isinstance(batch, Batch), "batch must come from losses.make_batch")
+    require_count("rank", rank, 0)
+    require_count("seed", seed, 0)
+    require_numbers(scale=scale)
     sizes = dict(zip(("users", "items"), batch.shape, strict=True))
     for side, attributes in (("users", batch.user_attributes), ("items", batch.item_attributes)):
         sizes |= {f"{side}.{name}": matrix.shape[1] for name, matrix in attributes.items()}

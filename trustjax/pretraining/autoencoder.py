@@ -12,6 +12,7 @@ import scipy.sparse as sp
 
 from trustjax import devices
 from trustjax.compiling import jit
+from trustjax.errors import require_matrices
 from trustjax.pretraining import crbm
 from trustjax.sparse import SparseMatrix, row_sums
 from trustjax.training.descent import Descent
@@ -154,6 +155,7 @@ def train_autoencoder(
         room: As in `SparseMatrix.from_scipy`.
         run: The seed, progress, devices and checkpoints.
     """
+    require_matrices(ratings=ratings)
     run = run or Run()
     matrix = SparseMatrix.from_scipy(ratings, room=room)
     chosen = np.random.default_rng(run.seed).random(matrix.mask.size) < _HELD_OUT

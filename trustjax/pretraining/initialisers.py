@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.arrays import pair_keys
-from trustjax.data.dataset import Dataset
-from trustjax.errors import require_choice
+from trustjax.data.dataset import Dataset, require_data
+from trustjax.errors import require_choice, require_count, require_matrices
 from trustjax.pretraining import crbm
 from trustjax.pretraining.autoencoder import Pretrained, codes_of, train_autoencoder
 from trustjax.sparse import SparseMatrix
@@ -40,6 +40,8 @@ def extract_codes(
         room: The matrix that this one was cut from, if any. Their fits share compiled code.
         run, **options: As in `train_autoencoder`.
     """
+    require_matrices(matrix=matrix)
+    require_count("rank", rank, 1)
     require_choice("initialiser", method, INITIALISERS)
     run = run or Run()
     codes, filled = np.zeros((matrix.shape[0], rank), np.float32), np.diff(matrix.indptr) > 0
@@ -105,6 +107,7 @@ def pretrain(
     data: Dataset, rank: int, method: str = "autoencoder", *, task: str | None = None, **options: Any
 ) -> list[np.ndarray]:
     """The codes of users and of items, from two separate fits. `options` go to `extract_codes`."""
+    require_data(data)
     matrix = visible_matrix(data, task, (options.get("run") or Run()).seed)
     of_ratings = task != "lists" and data.has_ratings
     room = data.whole.rated.matrix() if of_ratings and data.whole is not None else matrix

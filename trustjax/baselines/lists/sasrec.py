@@ -108,10 +108,10 @@ class SASRec(FactorModel):
     tables: ClassVar[Collection[str]] = {"item": "items"}
     reads_order: ClassVar[bool] = True
 
-    dropout: float | None = tuned(0.5, (0.1, 0.3), "the share of values that training drops", high=0.9)
-    learning_rate: float = setting(0.003, "Adam's step size", low=1e-9)
-    dense_step: float = setting(1.0, "the transformer's step, as a share of the item table's")
-    dense_penalty: float = setting(0.1, "weight decay")
+    # The defaults were chosen on the validation part of Beauty.
+    dropout: float | None = tuned(0.6, (0.1, 0.3), "the share of values that training drops", high=0.9)
+    learning_rate: float = setting(0.006, "Adam's step size", low=1e-9)
+    dense_step: float = setting(0.3, "the transformer's step, as a share of the item table's")
     length: int = setting(50, "how many of a user's newest events are read", low=1, high=1024)
     blocks: int = setting(2, "blocks of attention and a feed-forward layer", low=1, high=16)
     heads: int = setting(2, "heads of attention; they must divide the rank", low=1)
@@ -122,7 +122,7 @@ class SASRec(FactorModel):
     def dense_params(self, key: Array, tables: Params, batch: Batch) -> Params:
         require(self.rank % self.heads == 0, f"heads must divide the rank, {self.rank}")
         inputs = np.zeros((1, self.length, self.rank), np.float32), np.zeros((1, self.length), np.int32)
-        return {"transformer": jit(_transformer(self.weights()).init)(key, *inputs)}
+        return {"transformer": _first_params(_transformer(self.weights()), key, *inputs)}
 
     def loss(self) -> Loss:
         return next_item_loss
@@ -142,7 +142,7 @@ class SASRec(FactorModel):
         return SequenceVectors(data, factors.user, factors.item, flat, self.blocks, self.heads, self.length)
 
 
-_compiled = jit(_after_newest, static_argnums=0)
+_first_params, _compiled = jit(Transformer.init, static_argnums=0), jit(_after_newest, static_argnums=0)
 
 
 def vectors_for(model: SequenceVectors, own: Dataset) -> np.ndarray:

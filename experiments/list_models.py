@@ -74,8 +74,9 @@ def parsed(label: str, given: bool) -> Config:
     return config.at_start() if given else config
 
 
-def print_table(folder: Path, train: trustjax.Dataset, labels: list[str], given: bool, part: str) -> None:
+def print_table(folder: Path, train: trustjax.Dataset, labels: list[str], flags: argparse.Namespace) -> None:
     """Prints a row of Markdown as soon as each model is done."""
+    part = flags.part
     valid, tested = (trustjax.load_test(interactions=folder / f"{name}.csv.gz") for name in ("valid", part))
     reported = REPORTED.get(folder.resolve().name, {}) if part == "test" else {}
     print("| model | recall@20 | NDCG@20 | as reported | fit, s | chosen |\n|---|---|---|---|---|---|")
@@ -84,8 +85,8 @@ def print_table(folder: Path, train: trustjax.Dataset, labels: list[str], given:
         return " / ".join(f"{score:.4f}" for score in reported.get(name, ()))
 
     for label in labels:
-        config, split = parsed(label, given), trustjax.given_split(train, tested)
-        validation = valid if part == "test" else None
+        config, split = parsed(label, flags.given), trustjax.given_split(train, tested)
+        validation = valid if part == "test" and not flags.hold_out else None
         found = trustjax.evaluate({label: config}, split, top=20, list_users=None, validation=validation)
         row = next(row for row in found.table().to_pylist() if row["model"] == label)
         hparams = found.outcomes[label][0].hparams
@@ -163,6 +164,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("models", nargs="*", default=MODELS, help="names, each perhaps with :key=value,...")
     parser.add_argument("--given", action="store_true", help="search for nothing")
+    parser.add_argument("--hold_out", action="store_true", help="tune on a part of train, as `fit` does by itself")
     parser.add_argument("--part", choices=("test", "valid"), default="test", help="use valid to choose settings")
     parser.add_argument("--step", action="store_true", help="time a step instead; it needs PyTorch")
     flags = parser.parse_intermixed_args()
@@ -170,7 +172,7 @@ def main() -> None:
     if flags.step:
         print_step_times(train)
     else:
-        print_table(flags.folder, train, flags.models, flags.given, flags.part)
+        print_table(flags.folder, train, flags.models, flags)
 
 
 if __name__ == "__main__":

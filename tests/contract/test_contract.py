@@ -111,6 +111,8 @@ def test_it_learns_lists_from_clicks(name, clicks):
 
     if name in ("popular", "trending"):  # without times, both list by the number of users
         assert model.recommend("new", 5)["score"].to_pylist() == sorted(clicks.train.item_counts)[:-6:-1]
+    elif name == "sasrec":  # it learns from order, as its own tests show, and these clicks have none
+        assert hits(model) > 0.9 * hits(popular)
     else:
         assert hits(model) > 1.1 * hits(popular)
     with pytest.raises(trustjax.InputError, match="from interactions alone"):

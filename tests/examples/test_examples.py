@@ -79,3 +79,15 @@ def test_every_flag_and_public_name_is_documented(command):
     text = "".join(page.read_text("utf-8") for page in PAGES)
     flags = {flag for name in COMMANDS for flag in re.findall(r"^  (--\w+)", command(name, "--help").out, re.MULTILINE)}
     assert [word for word in (*flags, *trustjax.__all__) if not re.search(rf"{word}\b", text)] == []
+
+
+def test_all_that_the_examples_import_is_in_the_api():
+    cells = [cell.source for path in ROOT.glob("colab/*.ipynb") for cell in nbformat.read(path, as_version=4).cells]
+    code = "\n".join([*cells, *(block for page in PAGES for _, block in blocks(page, "python"))])
+    names = set(re.findall(r"(?<![\w.])(?:trustjax\.)?(?:losses|sparse)\.(\w+)", code))
+    names |= set(re.findall(r"\w+", " ".join(re.findall(r"^from trustjax\S* import (.*)", code, re.MULTILINE))))
+    assert {"matmul", "normalise_rows"} < names
+    assert (
+        names - set(re.findall(r"`([\w.]+)", (ROOT / "docs/api.md").read_text("utf-8").replace("`losses.", "`")))
+        == set()
+    )

@@ -17,7 +17,7 @@ from trustjax.data.dataset import Dataset
 from trustjax.data.splits import Split
 from trustjax.devices import replicate
 from trustjax.losses import Batch, Factors, make_batch
-from trustjax.recipes.recipe import Recipe
+from trustjax.recipes.recipe import Recipe, near_best
 from trustjax.recipes.tasks import VALIDATION_TOP, validation_users
 from trustjax.serving.vectors import Vectors
 from trustjax.sparse import Array
@@ -62,9 +62,9 @@ class ListRecipe(Recipe):
         held_out = replicate((items, discounts, [_in_blocks(each) for each in (users, marks, weights)]), mesh)
         return lambda factors: _minus_ndcg(factors, *held_out)
 
-    def chosen(self, checks: np.ndarray) -> np.ndarray:
-        """The last. NDCG is so noisy that it may well be rising still."""
-        return checks[-1]
+    def chosen(self, curve: np.ndarray, noise: float) -> np.ndarray:
+        """The last that is as good as the best, noise aside, since NDCG may well be rising still."""
+        return near_best(curve, noise)[-1]
 
     def scorer(self, factors: Factors, data: Dataset) -> Vectors:
         return list_scorer(factors, data)

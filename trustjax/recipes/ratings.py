@@ -18,11 +18,13 @@ from trustjax.data.splits import Split
 from trustjax.devices import replicate
 from trustjax.losses import Batch, Factors, Params, Weights, make_batch
 from trustjax.losses.parts import Strengths
-from trustjax.recipes.recipe import Recipe
+from trustjax.recipes.recipe import Recipe, near_best
 from trustjax.serving.biases import Biases
 from trustjax.serving.fold_in import rating_from
 from trustjax.serving.tables import Tables
 from trustjax.sparse import Array
+
+_FLAT = 2.5e-4  # the most of the validation RMSE, as a share, that stopping sooner may give up
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -60,9 +62,10 @@ class RatingRecipe(Recipe):
         held_out, rating_map = replicate(_HeldOut(users, items, *rated, *ratings), mesh), self.rating_map(split.train)
         return lambda factors: _rmse(factors, held_out, rating_map, split.train.scale, self.logistic)
 
-    def chosen(self, checks: np.ndarray) -> np.ndarray:
-        """The first after the start. RMSE has a long flat tail, in which further steps only cost time."""
-        return next((check for check in checks if check[0] > 0), checks[0])
+    def chosen(self, curve: np.ndarray, noise: float) -> np.ndarray:
+        """The first after the start that is as good as the best. In RMSE's long flat tail, steps only cost time."""
+        good = near_best(curve, min(noise, _FLAT))
+        return next((row for row in good if row[0] > 0), good[0])
 
     def scorer(self, factors: Factors, data: Dataset) -> Tables:
         return rating_scorer(factors, self.biases(data), *self.rating_map(data), self.logistic)

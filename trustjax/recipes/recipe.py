@@ -68,8 +68,8 @@ class Recipe(abc.ABC):
         """A compiled function that gives the error of some factors on held-out pairs, so it stays on the device."""
 
     @abc.abstractmethod
-    def chosen(self, checks: np.ndarray) -> np.ndarray:
-        """The check to stop at, of those rows of (step, loss, error) that are as good as the best, noise aside."""
+    def chosen(self, curve: np.ndarray, noise: float) -> np.ndarray:
+        """The row of (step, loss, error) to stop at. Errors differ by chance by about the share `noise`."""
 
     @abc.abstractmethod
     def scorer(self, factors: Factors, data: Dataset) -> Scorer:
@@ -103,6 +103,12 @@ class Recipe(abc.ABC):
             length = {"steps": self.most_steps, "check_every": self.check_every, "validate": validate}
         options: dict[str, Any] = {"learning_rate": self.learning_rate, "patience": self.patience, "lower_rate": True}
         return train_together(self.descent, params, batch, weights, run=run, **options, **length)
+
+
+def near_best(curve: np.ndarray, share: float) -> np.ndarray:
+    """The rows of a curve whose error is within some share of the lowest."""
+    lowest = np.nanmin(curve[:, 2])
+    return curve[curve[:, 2] <= lowest + share * abs(lowest)]
 
 
 @dataclasses.dataclass(frozen=True)

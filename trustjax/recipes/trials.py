@@ -42,8 +42,7 @@ def factor_validator(model: "FactorModel", split: Split, run: Run) -> Validator:
         ):
             found, curve = {"learning_rate": result.learning_rate}, result.curve.copy()
             if recipe.stops_early:
-                lowest = np.nanmin(curve[:, 2])
-                step, _, error = recipe.chosen(curve[curve[:, 2] <= lowest + task.noise(split) * abs(lowest)])
+                step, _, error = recipe.chosen(curve, task.noise(split))
                 found["steps"] = int(step)
             else:
                 curve[:, 2] = np.nan

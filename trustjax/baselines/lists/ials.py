@@ -26,7 +26,9 @@ class IALS(Config):
     name: ClassVar[str] = "ials"
     tasks: ClassVar[tuple[str, ...]] = ("lists",)
 
-    # The best λ grows with α, so the search is over their ratio. It starts between the best for small and large data.
+    # The best λ grows with α, so the search is over their ratio. α goes first: raising the ratio first leads
+    # to a ridge on which no change of α alone gains.
+    alpha: float | None = tuned(15.0, (0.3, 1.0, 3.0, 7.0, 40.0, 100.0, 250.0), "α, how fast confidence grows")
     relative_penalty: float | None = tuned(
         3.0,
         (0.3, 1.0, 5.0, 8.0, 12.0, 20.0),
@@ -34,7 +36,6 @@ class IALS(Config):
         low=1e-3,
         when=lambda config: config.penalty is None,
     )
-    alpha: float | None = tuned(15.0, (0.3, 1.0, 3.0, 7.0, 40.0, 100.0, 250.0), "α, how fast confidence grows")
     penalty: float | None = setting(None, "λ itself, in place of relative_penalty", kind=float, low=1e-3)
     confidence: str = setting("log", "whether it grows with log(1 + count) or the count", choices=("log", "linear"))
     half_life: float | None = half_life_setting()

@@ -26,6 +26,7 @@ class LightGCN(SampledModel):
 
     name: ClassVar[str] = "lightgcn"
 
+    learning_rate: float = setting(0.15, "Adam's first step size", low=1e-9)
     layers: int = setting(3, "how often vectors pass between users and items", high=16)
 
     def graphs(self, data: Dataset, run: Run) -> dict[str, sp.csr_array]:

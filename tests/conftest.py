@@ -1,3 +1,4 @@
+import collections
 import contextlib
 import csv
 import dataclasses
@@ -109,6 +110,32 @@ def random_graph(seed, size=25, density=0.12, weighted=True):
     rng = np.random.default_rng(seed)
     weights = rng.uniform(0.2, 1, (size, size)) if weighted else np.ones((size, size))
     return sp.csr_array(np.float32(weights * (rng.random((size, size)) < density) * (1 - np.eye(size))))
+
+
+def listed(model, user, top=10, **options):
+    return model.recommend(user, top, **options)["item"].to_pylist()
+
+
+def fit_lists(data, epochs=8, **options):
+    """trustblend's ranker alone."""
+    return trustjax.fit(trustjax.TrustBlend(task="lists", epochs=epochs), data, **options)
+
+
+def ndcg(model, test, **options):
+    """NDCG@10 of each user who liked something in `test`."""
+    wanted = collections.defaultdict(set)
+    for (user, item, _), liked in zip(triples(test), test.liked, strict=True):
+        if liked:
+            wanted[user].add(item)
+    gains = dict.fromkeys(wanted, 0.0)
+    for row in model.recommend(list(wanted), 10, **options).select(["user", "item", "rank"]).to_pylist():
+        gains[row["user"]] += (row["item"] in wanted[row["user"]]) / np.log2(row["rank"] + 1)
+    return np.array([gains[user] / (1 / np.log2(np.arange(2, 12))[: len(wanted[user])]).sum() for user in wanted])
+
+
+def is_clear_gain(after, before):
+    """Whether paired scores rose by over three standard errors."""
+    return np.mean(after - before) > 3 * np.std(after - before) / len(after) ** 0.5
 
 
 def rmse(model, test):

@@ -51,6 +51,7 @@ from .recipes.hyperparameters import setting, tuned
 from .recipes.own_vectors import from_vectors
 from .serving.model import Model, load
 from .trustblend.config import TrustBlend
+from .trustblend.signals.model_vectors import FromModel
 
 __all__ = [
     "BPR",
@@ -69,6 +70,7 @@ __all__ = [
     "DiffNet",
     "Evaluation",
     "FactorModel",
+    "FromModel",
     "InputError",
     "ItemCF",
     "LightGCN",

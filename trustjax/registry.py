@@ -65,6 +65,7 @@ SAVED_TYPES = {
     "spectral_filter": "trustblend.signals.spectral_filter:SpectralFilter",
     "model_vectors": "trustblend.signals.model_vectors:ModelVectors",
     "content": "trustblend.signals.content:Content",
+    "topics": "trustblend.signals.topics:Topics",
     "peers": "trustblend.signals.peers:Peers",
     "order": "trustblend.signals.order:Order",
     "kinds": "trustblend.signals.kinds:Kinds",

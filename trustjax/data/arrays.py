@@ -152,3 +152,8 @@ def row_dots(left: np.ndarray, right: np.ndarray, left_rows: np.ndarray, right_r
 def unit_rows(table: np.ndarray) -> np.ndarray:
     """Each row scaled to length 1. A zero row stays zero."""
     return (table / (np.linalg.norm(table, axis=1, keepdims=True) + 1e-12)).astype(np.float32)
+
+
+def scrambled(numbers: np.ndarray) -> np.ndarray:
+    """A hash of whole numbers, to break ties in an order that looks random and never changes."""
+    return numbers * np.int64(2654435761) % 2**32

@@ -131,6 +131,12 @@ class Attributes:
         widths = [len(encoder.codes) for encoder in self.encoders.values()]
         return np.arange(len(widths), dtype=np.int32).repeat(widths)
 
+    @once
+    def rarity(self) -> np.ndarray:
+        """Each token's inverse document frequency, as a share of the highest. Sharing a rare value says more."""
+        weights = np.concatenate([np.zeros(0, np.float32), *(encoder.weights for encoder in self.encoders.values())])
+        return weights / weights.max(initial=1)
+
     @stored
     def holders(self) -> Annotated[sp.csr_array, "tokens rows"]:
         """`tokens` transposed."""

@@ -84,7 +84,7 @@ class Ids:
     @once
     def _whole(self) -> "Ids | None":
         """These ids without decimals, if any has them."""
-        whole = _without_decimals(self.names)
+        whole = _plainly_spelled(self.names)
         return None if whole is self.names else Ids(whole)
 
     @property
@@ -102,7 +102,7 @@ class Ids:
         rows = self._find_as_written(names)
         if len(missed := np.flatnonzero(rows == UNKNOWN)):
             strangers = names.take(missed)
-            whole = _without_decimals(strangers)
+            whole = _plainly_spelled(strangers)
             if self._whole is not None or whole is not strangers:
                 rows[missed] = (self._whole or self)._find_as_written(whole)
         return rows
@@ -122,7 +122,7 @@ class Ids:
         return np.arange(len(self), dtype=np.int32) if other is self else other.find(self.names)
 
 
-def _without_decimals(names: pa.Array) -> pa.Array:
+def _plainly_spelled(names: pa.Array) -> pa.Array:
     """`1.0` and `1.000000e+00` as `1`, and no-break spaces as spaces. If there is no such id, the same array."""
     names = with_plain_spaces(names)
     if not (pc.any(pc.match_substring(names, ".")).as_py() or pc.any(pc.match_substring(names, "+")).as_py()):
@@ -234,7 +234,7 @@ def value_text(value: Any) -> str:
 def as_categories(text: pa.Array) -> pa.Array:
     """The values of an attribute, given as text, in one spelling: `1.0` is `1`, and `True` is `true`."""
     encoded = text.dictionary_encode()
-    names = _without_decimals(encoded.dictionary)
+    names = _plainly_spelled(encoded.dictionary)
     truths = pc.is_in(names, pa.array(["True", "TRUE", "False", "FALSE"], TEXT))
     return pc.if_else(truths, pc.ascii_lower(names), names).take(encoded.indices)
 

@@ -152,6 +152,12 @@ def _new_attributes(data: Dataset, role: str, source: Source, options: ReadOptio
     rows = read_attributes(source, role, options, getattr(data, f"{role}s"), **settled)
     if not len(rows.ids):
         return Dataset(nobody, nobody, events)
+    for name, (kind, cells) in rows.columns.items():
+        if kind == "vector" and trained and name in trained.encoders:
+            length = trained.encoders[name].points.shape[1]
+            require(
+                cells.type.list_size == length, f"the vectors in {name!r} must have {length} numbers, as in training"
+            )
     arguments = rows.id_column, rows.columns, len(rows.ids), trained or Attributes.of_items("", {}, 0)
     if role == "item":
         return Dataset(nobody, Ids(rows.ids), events, item_attributes=Attributes.of_items(*arguments))

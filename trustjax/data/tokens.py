@@ -33,6 +33,7 @@ class Encoder:
         codes, weights: The sorted codes of the tokens, and their inverse document frequencies.
         points: For numbers, rows of a quantile and its place. For vectors, their mean and then the centres.
         longest, most: How many characters of a text are read, and how many tokens a cell keeps.
+        places: A number's place runs from 0 to this, by its rank.
         reach: A number's tokens are this many places either side, and a vector's are this many centres.
     """
 
@@ -42,6 +43,7 @@ class Encoder:
     points: Annotated[np.ndarray, "_ _"]
     longest: int = 5000
     most: int = 128
+    places: int = 16
     reach: int = 2
 
     @classmethod
@@ -50,7 +52,7 @@ class Encoder:
         nothing = np.zeros(0, np.int32)
         start = cls(kind, nothing, nothing, np.zeros((0, 0)))
         if kind in ("number", "date"):
-            start = dataclasses.replace(start, points=_quantiles(cells.drop_null().to_numpy()))
+            start = dataclasses.replace(start, points=_quantiles(cells.drop_null().to_numpy(), start.places))
         elif kind == "vector":
             start = dataclasses.replace(start, points=_centres(_vectors(cells.drop_null())), reach=16)
         parts = start._counts(cells)
@@ -93,7 +95,7 @@ class Encoder:
     def _near_quantiles(self, cells: pa.Array) -> sp.csr_array:
         numbers = cells.to_numpy(zero_copy_only=False)
         places = np.interp(numbers, *self.points.T) + 0 * numbers if len(self.points) else numbers * np.nan
-        nearness = self.reach - abs(places[:, None] - np.arange(_PLACES + 1))
+        nearness = self.reach - abs(places[:, None] - np.arange(self.places + 1))
         return sp.csr_array(np.fmax(nearness, 0))
 
     def _near_centres(self, cells: pa.Array) -> sp.csr_array:
@@ -107,12 +109,9 @@ class Encoder:
         return unit_rows(unit_rows(vectors) - self.points[0]) @ self.points[1:].T
 
 
-_PLACES = 16  # a number's place runs from 0 to this, by its rank
-
-
-def _quantiles(numbers: np.ndarray) -> np.ndarray:
+def _quantiles(numbers: np.ndarray, places: int) -> np.ndarray:
     """Equal quantiles share their mean place, so that a flag's two values lie far apart."""
-    quantiles = np.quantile(numbers, np.linspace(0, 1, 4 * _PLACES + 1), method="nearest") if len(numbers) else numbers
+    quantiles = np.quantile(numbers, np.linspace(0, 1, 4 * places + 1), method="nearest") if len(numbers) else numbers
     values, first, counts = np.unique(quantiles, return_index=True, return_counts=True)
     return np.column_stack([values, (first + (counts - 1) / 2) / 4])
 

@@ -10,10 +10,13 @@ from trustjax.graph.walk import Reached, room
 
 
 def taste_cosines(attributes: Attributes, tastes: Reached, items: np.ndarray) -> np.ndarray:
-    """[attributes, queries, width]: each attribute's cosine between a query's weighted tokens and its `items`."""
+    """[attributes, queries, width]: each attribute's cosine between a query's weighted tokens and its `items`.
+
+    Here and below, each token's part is multiplied by its `rarity`.
+    """
     cosines = np.zeros((len(attributes.encoders), *items.shape), np.float32)
     tokens, scratch = rows_of(attributes.tokens, attributes.tokens.data), room(attributes.tokens.shape[1])[0]
-    _taste_cosines(tokens, attributes.attribute_of, *tastes, indices(items), scratch, cosines)
+    _taste_cosines(tokens, attributes.attribute_of, attributes.rarity, *tastes, indices(items), scratch, cosines)
     return cosines
 
 
@@ -23,7 +26,7 @@ def item_cosines(attributes: Attributes, weights: np.ndarray, items: np.ndarray,
     tokens, scratch = rows_of(attributes.tokens, attributes.tokens.data), room(attributes.tokens.shape[1])[0]
     lengths = (tokens.starts[items + 1] - tokens.starts[items]) * (items != UNKNOWN)
     chain = np.empty((lengths.sum(axis=1).max() + 1, 3), np.int32)
-    inputs = tokens, attributes.attribute_of, weights, indices(items), indices(others)
+    inputs = tokens, attributes.attribute_of, attributes.rarity, weights, indices(items), indices(others)
     _item_cosines(*inputs, scratch.view(np.int32), chain, cosines)
     return cosines.swapaxes(1, 2)
 
@@ -32,6 +35,7 @@ def item_cosines(attributes: Attributes, weights: np.ndarray, items: np.ndarray,
 def _taste_cosines(
     tokens: Rows,
     attribute_of: np.ndarray,
+    rarity: np.ndarray,
     tastes: np.ndarray,
     weights: np.ndarray,
     items: np.ndarray,
@@ -47,7 +51,7 @@ def _taste_cosines(
                 squares[attribute_of[token]] += weights[query, at] ** 2
         for at, token in enumerate(tastes[query]):
             if token != UNKNOWN:
-                dense[token] = weights[query, at] / np.sqrt(squares[attribute_of[token]])
+                dense[token] = rarity[token] * weights[query, at] / np.sqrt(squares[attribute_of[token]])
         for place, item in enumerate(items[query]):
             for entry in range(tokens.starts[item], tokens.starts[item + 1]):  # none for padding
                 token = np.uint32(tokens.columns[entry])
@@ -60,6 +64,7 @@ def _taste_cosines(
 def _item_cosines(
     tokens: Rows,
     attribute_of: np.ndarray,
+    rarity: np.ndarray,
     weights: np.ndarray,
     items: np.ndarray,
     others: np.ndarray,
@@ -77,9 +82,10 @@ def _item_cosines(
                 latest[tokens.columns[entry]] = links
         for place, other in enumerate(others[query]):
             for entry in range(tokens.starts[other], tokens.starts[other + 1]):
-                link = latest[tokens.columns[entry]]
-                value = tokens.values[entry] * weights[attribute_of[tokens.columns[entry]]]
+                token = np.uint32(tokens.columns[entry])
+                link = latest[token]
                 while link:
+                    value = tokens.values[entry] * rarity[token] * weights[attribute_of[token]]
                     cosines[query, place, chain[link, 2]] += value * tokens.values[chain[link, 1]]
                     link = chain[link, 0]
         for link in range(1, links + 1):

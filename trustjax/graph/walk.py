@@ -42,6 +42,10 @@ class Reached(NamedTuple):
     nodes: np.ndarray
     weights: np.ndarray
 
+    def times(self, factors: np.ndarray | float) -> "Reached":
+        """The same nodes, with their weights multiplied."""
+        return Reached(self.nodes, self.weights * factors)
+
 
 Frontier: TypeAlias = Reached | sp.csr_array
 
@@ -81,10 +85,9 @@ def step(
     start = _as_rows(frontier)
     queries = len(start.starts) - 1
     nodes, weights = np.full((queries, keep), UNKNOWN, np.int32), np.zeros((queries, keep), np.float32)
-    no = (np.zeros(queries + 1, np.int32), nodes[0, :0]) if barred is None else (barred.indptr, barred.indices)
     sums, met, scores, places = room(ends)
     limits = budget.edges, budget.per_node
-    _step(graph, start, *limits, scale, *map(indices, no), allowed, sums, met, scores, places, nodes, weights)
+    _step(graph, start, *limits, scale, *_entries(barred, queries), allowed, sums, met, scores, places, nodes, weights)
     return Reached(nodes, weights)
 
 
@@ -139,11 +142,19 @@ def _own_rows(matrix: sp.csr_array) -> Reached:
     return Reached(np.arange(matrix.shape[0], dtype=np.int32)[:, None], np.ones((matrix.shape[0], 1), np.float32))
 
 
-def distinct(nodes: np.ndarray, ends: int, keep: int) -> np.ndarray:
-    """The first `keep` distinct nodes of each row, padded with `UNKNOWN`."""
+def distinct(
+    nodes: np.ndarray, ends: int, keep: int, *, barred: sp.csr_array | None = None, allowed: np.ndarray = ANY
+) -> np.ndarray:
+    """The first `keep` distinct nodes of each row that `step` could choose, padded with `UNKNOWN`."""
     found = np.full((len(nodes), keep), UNKNOWN, np.int32)
-    _distinct(indices(nodes), room(ends)[0].view(np.int32), found)
+    _distinct(indices(nodes), *_entries(barred, len(nodes)), allowed, room(ends)[0].view(np.int32), found)
     return found
+
+
+def _entries(matrix: sp.csr_array | None, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    if matrix is None:
+        return np.zeros(rows + 1, np.int32), np.zeros(0, np.int32)
+    return indices(matrix.indptr), indices(matrix.indices)
 
 
 def _as_rows(frontier: Frontier) -> Rows:
@@ -237,15 +248,26 @@ def _sums_at(
 
 
 @kernel
-def _distinct(nodes: np.ndarray, marks: np.ndarray, found: np.ndarray) -> None:
+def _distinct(
+    nodes: np.ndarray,
+    barred_starts: np.ndarray,
+    barred: np.ndarray,
+    allowed: np.ndarray,
+    marks: np.ndarray,
+    found: np.ndarray,
+) -> None:
     for row in range(len(nodes)):
-        count = 0
+        count, own = 0, barred[barred_starts[row] : barred_starts[row + 1]]
+        for node in own:
+            marks[node] = 1
         for node in nodes[row]:
-            if node != UNKNOWN and not marks[node] and count < found.shape[1]:
+            if node != UNKNOWN and not marks[node] and count < found.shape[1] and (not len(allowed) or allowed[node]):
                 found[row, count], marks[node] = node, 1
                 count += 1
-        for place in range(count):
-            marks[found[row, place]] = 0
+        for node in own:
+            marks[node] = 0
+        for node in found[row, :count]:
+            marks[node] = 0
 
 
 @subroutine

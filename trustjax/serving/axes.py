@@ -72,6 +72,7 @@ def check(state: Any, data: Dataset) -> None:
     """Raises ValueError unless all arrays in a tree of dataclasses fit their annotations and the data's sizes."""
     shared = {"users": len(data.users), "items": len(data.items), "kinds": FIRST_WORD + len(data.kinds)}
     shared["attributes"] = len(data.item_attributes.encoders) if data.item_attributes else 0
+    shared["item_tokens"] = data.item_attributes.tokens.shape[1] if data.item_attributes else 0
     seen: set[int] = set()
 
     def visit(node: Any) -> None:

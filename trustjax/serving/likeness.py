@@ -21,11 +21,11 @@ from trustjax.data.dataset import Dataset
 from trustjax.data.ids import UNKNOWN
 from trustjax.graph import walk
 from trustjax.graph.cosines import taste_cosines
+from trustjax.graph.rows import strongest
 from trustjax.prepared import stored
 from trustjax.serving.top import Lists, Shelf, best_first
 
-_SAMPLED_PAIRS = 20_000
-_NARROW = 50_000  # items; a shelf of fewer gets lists of its own for each token, so that sampling cannot miss it
+_NARROW = 50_000  # items; a shelf of fewer gets lists of its own for each token, which the leading ones could miss
 
 # From items and a row of others for each, to a factor from 0 to 1 on their likeness by users.
 Agreement = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -37,14 +37,20 @@ class Likeness:
 
     Attributes:
         damping: What is added to an item's number of users in the first cosine, so that rare items count for less.
-        half_known: With so many users, an item's attributes count half.
+        of_attributes, half_known: The second cosine's weight, whose square is halved for an item with so many users.
         candidates: How many items each cosine proposes. No list is longer than both together.
+        tokens, holders: Proposals by attributes come from so many of a query's tokens, and so many items for each.
+        pairs: How many pairs of items are drawn to weigh the attributes.
     """
 
     data: Dataset
     damping: float = 5.0
+    of_attributes: float = 0.1
     half_known: float = 2.0
     candidates: int = 512
+    tokens: int = 128
+    holders: int = 256
+    pairs: int = 20_000
     budget: walk.Budget = walk.Budget(40_000)
 
     @stored
@@ -61,14 +67,14 @@ class Likeness:
         weights = np.full(len(catalogue.encoders), 1e-3)
         if len(users := np.flatnonzero(np.diff(starts) > 1)):
             rng = np.random.default_rng(0)
-            users = rng.choice(users, _SAMPLED_PAIRS)
+            users = rng.choice(users, self.pairs)
             counts = starts[users + 1] - starts[users]
             first = rng.integers(counts)
             one, other = (items[starts[users] + at % counts] for at in (first, first + rng.integers(1, counts)))
             others = np.column_stack([other, np.where(np.roll(other, 1) == one, UNKNOWN, np.roll(other, 1))])
             together, apart = np.moveaxis(taste_cosines(catalogue, tokens_of(catalogue, one), others), 2, 0)
             variance = together.var(axis=1) + apart.var(axis=1) + 1e-6
-            gap = together.mean(axis=1) - apart.mean(axis=1) - 2 * np.sqrt(variance / _SAMPLED_PAIRS)
+            gap = together.mean(axis=1) - apart.mean(axis=1) - 2 * np.sqrt(variance / self.pairs)
             weights += np.maximum(gap, 0) / variance
         return floats(weights / weights.sum())
 
@@ -106,23 +112,37 @@ class Likeness:
         cosines = np.tensordot(self.attribute_weights, taste_cosines(catalogue, tokens_of(catalogue, items), others), 1)
         share = self.half_known / (take_known(data.item_counts, items) + self.half_known)
         # Of items with the same attributes, the better known come first.
-        return scores + 0.1 * np.sqrt(share)[:, None] * cosines * (1 - self.item_weight[others])
+        return scores + self.of_attributes * np.sqrt(share)[:, None] * cosines * (1 - self.item_weight[others])
 
     def with_tokens(self, tastes: walk.Reached, shelf: Shelf, count: int, barred: sp.csr_array) -> np.ndarray:
         """The shelf's items that have most of each query's weighted tokens."""
-        catalogue = self.data.item_attributes
-        assert catalogue is not None
-        weights = self.attribute_weights[catalogue.attribute_of[tastes.nodes]] if len(catalogue.attribute_of) else 0
-        holders = catalogue.holders
+        catalogue, holders = self.catalogue, self.leading_holders
         if shelf.count < _NARROW and not shelf.is_whole:
-            holders = shelf.kept(holders, lambda: _holders_on(catalogue, shelf))
-        frontier, budget = walk.Reached(tastes.nodes, tastes.weights * weights), walk.Budget(self.budget.edges // 4)
-        choice = {"scale": self._renown, "barred": barred, "allowed": shelf.mask}
-        return walk.step(walk.weighted(holders), frontier, shelf.size, count, budget, **choice).nodes
+            holders = shelf.kept(holders, lambda: self._leading(shelf.items))
+        tokens = tastes.nodes
+        weights = tastes.weights * catalogue.rarity[tokens] * self.attribute_weights[catalogue.attribute_of[tokens]]
+        tokens, weights = best_first(tokens, np.where(tokens == UNKNOWN, -np.inf, weights), self.tokens)
+        choice = {"barred": barred, "allowed": shelf.mask}
+        return walk.step(
+            walk.weighted(holders), walk.Reached(tokens, weights), shelf.size, count, walk.WHOLE, **choice
+        ).nodes
 
     @stored
-    def _renown(self) -> Annotated[np.ndarray, "items"]:
-        return 1 - self.item_weight
+    def leading_holders(self) -> Annotated[sp.csr_array, "item_tokens items"] | None:
+        """For each token, the items in which it weighs most, of which the better known come first."""
+        return self._leading(np.arange(len(self.data.items))) if len(self.attribute_weights) else None
+
+    def _leading(self, items: np.ndarray) -> sp.csr_array:
+        own = rows_or_empty(self.catalogue.tokens, items).T.tocsr()
+        holders = items[own.indices].astype(np.int32)
+        weights = own.data * (1 - self.item_weight[holders])
+        return strongest(compressed(weights, holders, own.indptr, len(self.data.items)), self.holders)
+
+    @property
+    def catalogue(self) -> Attributes:
+        """The items' attributes, for callers that know that there are some."""
+        assert self.data.item_attributes is not None
+        return self.data.item_attributes
 
     def _users(self, items: np.ndarray) -> sp.csr_array:
         entries, counts = entries_of_rows(self.data.users_of.starts, items)
@@ -133,9 +153,3 @@ class Likeness:
 def tokens_of(catalogue: Attributes, items: np.ndarray) -> walk.Reached:
     """Each item's own tokens."""
     return walk.padded(rows_or_empty(catalogue.tokens, items))
-
-
-def _holders_on(catalogue: Attributes, shelf: Shelf) -> sp.csr_array:
-    items = shelf.items
-    own = rows_or_empty(catalogue.tokens, items).T.tocsr()
-    return compressed(own.data, items[own.indices], own.indptr, shelf.size)

@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from trustjax.data.arrays import only_entries, rows_or_empty
 from trustjax.data.attributes import Attributes, Values
 from trustjax.data.dataset import Dataset, Profiles
-from trustjax.data.ids import as_ids, value_text
+from trustjax.data.ids import as_categories, as_ids, value_text
 from trustjax.errors import InputError, require, require_choice
 from trustjax.prepared import once
 from trustjax.serving.top import Shelf
@@ -109,9 +109,8 @@ def meeting(data: Dataset, condition: Condition) -> np.ndarray:
 
 
 def _holders(column: Values, value: str) -> np.ndarray:
-    spellings = [value, value.lower(), value.title(), value.upper()] if value.lower() in ("true", "false") else [value]
     mask = np.zeros(column.cells.shape[0], bool)
-    mask[rows_or_empty(column.holders, column.names.find(as_ids(spellings))).indices] = True
+    mask[rows_or_empty(column.holders, column.names.find(as_categories(as_ids(value)))).indices] = True
     return mask
 
 

@@ -15,6 +15,7 @@ from trustjax.trustblend.signals.own_items import OwnItems
 from trustjax.trustblend.signals.peers import Peers
 from trustjax.trustblend.signals.popularity import Popularity
 from trustjax.trustblend.signals.spectral_filter import SpectralFilter
+from trustjax.trustblend.signals.topics import Topics
 from trustjax.trustblend.signals.trends import Trends
 from trustjax.trustblend.signals.trust import Trust
 from trustjax.trustblend.signals.users_alike import UsersAlike
@@ -40,7 +41,7 @@ class TrustBlend(Config):
         """The ranker's kinds of evidence. Each joins if the data can feed it."""
         if self.task == "ratings" or not self.epochs:  # no network is trained, so only the first score counts
             return [Popularity, UsersAlike, Trust, Content, Peers, OwnItems]
-        return [Popularity, Trends, UsersAlike, Trust, SpectralFilter, Content, Peers, Order, OwnItems, Kinds]
+        return [Popularity, Trends, UsersAlike, Trust, SpectralFilter, Content, Topics, Peers, Order, OwnItems, Kinds]
 
     def learn(self, data: Dataset, run: Run) -> Scorer:
         # Imported here, so that opening a saved model's config needs no JAX.

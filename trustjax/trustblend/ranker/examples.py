@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from trustjax.data.arrays import floats, holds, pair_matrix, rows_or_empty
 from trustjax.data.dataset import Dataset
+from trustjax.data.events import take
 from trustjax.data.splits import Split, cut_at, held_out
 from trustjax.serving.top import Shelf
 from trustjax.threads import in_chunks
@@ -19,7 +20,7 @@ from trustjax.trustblend.training import Examples
 _FOLDS = 7  # a hold-out of a seventh leaves the data much as it will be when serving
 _CUTS = (0.87, 0.77, 0.67, 0.57, 0.47)  # shares of the events
 _AHEAD = 0.2  # the share of the events after a cut that are its targets
-_NEW_ITEMS, _NEW_USERS = 0.08, 0.03  # the shares that a fold hides whole, if they have attributes
+_NEW_ITEMS, _NEW_USERS = 0.1, 0.04  # hidden whole, if they have attributes; half of those users lose their links too
 
 
 class Targets(NamedTuple):
@@ -65,14 +66,15 @@ def _at_random(data: Dataset, seed: int) -> Iterator[tuple[Split, np.ndarray | N
     folds[shared] = rng.permutation(np.count_nonzero(shared)) % _FOLDS
     for fold in range(_FOLDS):
         items = data.connects & (rng.random(len(data.items)) < _NEW_ITEMS) if data.item_attributes else None
-        users = rng.random(len(data.users)) < (_NEW_USERS if data.user_attributes else 0)
         hidden = np.zeros(len(data.items), bool) if items is None else items
+        draws = rng.random(len(data.users)) if data.user_attributes else np.ones(len(data.users))
+        users, alone = draws < _NEW_USERS, draws < _NEW_USERS / 2
         train, test, _ = held_out(data, (folds == fold) | (shared & users[data.user]) | hidden[data.item])
-        events = train.events
-        yield (
-            Split(train.with_events(~hidden[events.item] & ~(users[events.user] & data.connects[events.item])), test),
-            items,
-        )
+        events, links = train.events, train.links
+        train = train.with_events(~hidden[events.item] & ~(users[events.user] & data.connects[events.item]))
+        if links is not None and alone.any():
+            train = dataclasses.replace(train, links=take(links, ~alone[links.truster] & ~alone[links.trustee]))
+        yield Split(train, test), items
 
 
 def marked_lists(
@@ -97,6 +99,7 @@ def marked_lists(
         items, liked, raised = _sampled(items[rows], liked[rows], width, np.random.default_rng([seed, start]))
         query = Query(index, profiles.take(rows), shelf)
         features, logits = ranker.describe(query, ranker.read(query), items)
+        features = {name: floats(values) for name, values in features.items()}
         return Examples(features, (logits + raised)[..., None], Targets(liked, floats(np.diff(wanted.indptr)[rows])))
 
     return [part for part in in_chunks(block, len(users), 2 * ranker.users_at_once) if part] if len(users) else []

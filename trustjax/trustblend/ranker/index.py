@@ -11,6 +11,8 @@ from trustjax.data.dataset import Dataset
 from trustjax.prepared import once, stored
 from trustjax.serving.likeness import Likeness
 
+_DIGITS = 5  # so that equal counts give a preference of exactly 0
+
 
 class Weights(NamedTuple):
     """For each pair: how much it counts as interest and as a dislike, from 0 to 1, and the user's preference."""
@@ -95,7 +97,7 @@ class Index:
             return np.bincount(pairs.user, values * counted).astype(np.float32)
 
         logs = np.log(np.where(pairs.count > 0, pairs.count, 1))
-        preference = (logs - (per_user(logs) / per_user(pairs.count > 0).clip(1))[pairs.user]).round(5)
+        preference = (logs - (per_user(logs) / per_user(pairs.count > 0).clip(1))[pairs.user]).round(_DIGITS)
         if not data.has_ratings or data.scale[0] == data.scale[1]:
             return Weights(np.ones_like(logs), np.zeros_like(logs), preference)
         height = (pairs.rating - data.scale[0]) / (data.scale[1] - data.scale[0])
@@ -151,7 +153,7 @@ class Index:
         for half_life in self.half_lives:
             weights = np.exp2((age.min(initial=1) - age) / np.float32(max(half_life, self.fewest_decaying / len(data))))
             counts.append(np.bincount(data.item, weights, len(data.items)))
-            rates.append((counts[-1] + 1) / (data.item_counts * weights.mean() + 1))
+            rates.append((counts[-1] + 1) / (data.item_counts * weights.mean(dtype=float) + 1))
         return np.array(counts), np.mean(rates, axis=0)
 
     @once

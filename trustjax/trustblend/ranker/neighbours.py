@@ -9,12 +9,12 @@ from trustjax.trustblend.ranker.query import Query
 
 def weighed(query: Query, found: Reached) -> Reached:
     """The neighbours with their `Index.user_weight`."""
-    return Reached(found.nodes, found.weights * query.index.user_weight[found.nodes])
+    return found.times(query.index.user_weight[found.nodes])
 
 
 def as_shares(neighbours: Reached, smoothing: float) -> Reached:
     """Their weights as shares of the group's total plus `smoothing`, so that a group with little weight says little."""
-    return Reached(neighbours.nodes, neighbours.weights / (neighbours.weights.sum(axis=1, keepdims=True) + smoothing))
+    return neighbours.times(1 / (neighbours.weights.sum(axis=1, keepdims=True) + smoothing))
 
 
 def their_items(query: Query, neighbours: Reached, count: int, budget: Budget) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import only_entries, pair_keys, sorted_matrix
+from trustjax.data.arrays import only_entries, pair_keys, scrambled, sorted_matrix
 from trustjax.data.dataset import Profiles
 from trustjax.data.ids import UNKNOWN
 from trustjax.prepared import once
@@ -66,8 +66,7 @@ class Query:
     def _history(self, most: int, chosen: np.ndarray) -> History:
         pairs = self.own.pairs
         # Ties are broken by a hash, so that one more item changes a long history by only one.
-        hashed = pairs.item[chosen] * np.int64(2654435761) % 2**32
-        chosen = chosen[pair_keys(pairs.user[chosen], hashed).argsort()]
+        chosen = chosen[pair_keys(pairs.user[chosen], scrambled(pairs.item[chosen])).argsort()]
         time = pairs.time if self.index.timed else None
         if time is not None:
             chosen = chosen[np.lexsort((-time[chosen], pairs.user[chosen]))]

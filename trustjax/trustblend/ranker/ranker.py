@@ -77,14 +77,16 @@ class Ranker:
     def propose(self, query: Query, found: list[Any], multiple: int = 1) -> np.ndarray:
         """[users, width] distinct candidates. The signals take turns, and the general list fills what is left."""
         width = min(multiple * self.width, query.shelf.count)
+        is_narrow = 2 * query.shelf.count < query.shelf.size  # where some signals may find nothing
         proposed, turns = [], []
         for signal, own in zip(self.signals, found, strict=True):
             if signal.proposals and width < query.shelf.count:
-                proposed.append(signal.propose(query, own, multiple * signal.proposals))
+                proposed.append(signal.propose(query, own, width if is_narrow else multiple * signal.proposals))
                 turns.append(np.arange(proposed[-1].shape[1]) / signal.proposals)
         proposed.append(first_unseen(self.index.general, query.shelf, width, query.barred))
         order = np.concatenate([*turns, np.full(width, np.inf)]).argsort(kind="stable")
-        return distinct(np.hstack(proposed)[:, order], len(self.data.items), width)
+        choice = {"barred": query.barred, "allowed": query.shelf.mask}
+        return distinct(np.hstack(proposed)[:, order], query.shelf.size, width, **choice)
 
     def describe(self, query: Query, found: list[Any], items: np.ndarray) -> tuple[Features, np.ndarray]:
         """The candidates' features, and the log of their first score."""
@@ -125,7 +127,8 @@ class Ranker:
         return signal.read(Query(self.index, profiles, Shelf(len(self.data.items)))) * np.sqrt(signal.vectors.gains)
 
     def item_vectors(self) -> np.ndarray:
-        return self._embedding().vectors.of_all_items(self.data)
+        signal = self._embedding()
+        return signal.item_vectors() * np.sqrt(signal.vectors.gains)
 
     def _embedding(self) -> Any:
         if (signal := self._with_vectors()) is None:

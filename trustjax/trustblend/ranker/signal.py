@@ -32,7 +32,10 @@ class Signal(Protocol):
         """What it finds out about the query's users, such as their neighbours. The next two get that as `found`."""
 
     def propose(self, query: Query, found: Any, count: int) -> np.ndarray:
-        """[users, at most count] items of `query.shelf`, best first, padded with `UNKNOWN`."""
+        """[users, at most count] items of `query.shelf`, best first, padded with `UNKNOWN`.
+
+        Any that are off the shelf, or in the user's row of `query.barred`, are dropped.
+        """
 
     def features(self, query: Query, found: Any, items: np.ndarray) -> dict[str, Array]:
         """Arrays by name, which broadcast to the [users, width] candidates."""

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import numpy as np
 
 from trustjax.data.arrays import floats
-from trustjax.data.dataset import Dataset
 from trustjax.data.ids import UNKNOWN
 from trustjax.prepared import once, stored
 from trustjax.serving.placement import product
@@ -16,6 +15,7 @@ from trustjax.trustblend.ranker.history import nearness
 from trustjax.trustblend.ranker.query import Query
 
 _IN_CACHE = 8  # users whose candidates' vectors a CPU gathers at once
+_ALIKE_AT_ONCE = 32
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -27,9 +27,11 @@ class ItemVectors:
         places: Each item's row of `table`.
         gains: What each component counts for in the signal's own score.
         bands: The vectors are also read over so many leading components.
+        for_all: Whether all items have a vector, which then must not come from their users.
         searched: Proposals come from this many of the shelf's items, those with the longest vectors.
         history: The most own items that a candidate is compared with.
         gain: Scores are multiplied by this before they are squashed.
+        sharpness: The power to which `agreement` is raised.
     """
 
     name: str
@@ -37,9 +39,11 @@ class ItemVectors:
     places: Annotated[np.ndarray, "items -> rows"]
     gains: Annotated[np.ndarray, "rank"]
     bands: tuple[int, ...] = ()
+    for_all: bool = False
     searched: int = 4096
     history: int = 64
     gain: float = 100.0
+    sharpness: int = 4
 
     @classmethod
     def of(cls, name: str, items: np.ndarray, vectors: np.ndarray, size: int, **fields: Any) -> "ItemVectors":
@@ -86,7 +90,7 @@ class ItemVectors:
 
     def features(self, query: Query, users: np.ndarray, items: np.ndarray) -> dict[str, Array]:
         """The score and the cosine over each band, for a user's vector of length 1; and the cosines with own items."""
-        (bands, masks), history = self._masks, query.history(self.history)
+        (bands, masks), history = self._masks, query.history(self.history, rare=self.for_all)
         rows, own = self.places[items], self._rows(history.items)
         banded = users[:, None] * masks
         banded /= np.linalg.norm(banded, axis=2, keepdims=True) + np.float32(1e-6)
@@ -114,18 +118,10 @@ class ItemVectors:
         own, rows, found = self.places[items], self._rows(others), np.zeros(others.shape, np.float32)
         banded = np.asarray(self.table[own])[:, None] * self._masks[1] / self.norms[own, :, None]
         widths = others.shape[1] - (others != UNKNOWN)[:, ::-1].argmax(axis=1)
-        for some in np.array_split(widths.argsort(), -(-len(items) // 32)):  # rows of like width need little padding
+        for some in np.array_split(
+            widths.argsort(), -(-len(items) // _ALIKE_AT_ONCE)
+        ):  # rows of like width need little padding
             theirs = rows[some, : widths[some].max()]
             dots = self._dots(banded[some], theirs[:, :0], theirs)
             found[some, : theirs.shape[1]] = (dots / self.norms[theirs].swapaxes(1, 2)).mean(axis=1)
-        return ((1 + found) / 2) ** 4
-
-    def of_all_items(self, data: Dataset) -> np.ndarray:
-        """[items, rank] vectors for export. An item without one gets the mean of those that share its tokens."""
-        vectors = self.table[self.places] * np.sqrt(self.gains)
-        if (catalogue := data.item_attributes) is not None:
-            placed = vectors.any(axis=1)
-            means = catalogue.holders @ vectors / (catalogue.holders @ floats(placed) + 1)[:, None]
-            tokens = catalogue.tokens[~placed]
-            vectors[~placed] = tokens @ means / np.maximum(tokens.sum(axis=1), 1)[:, None]
-        return vectors
+        return ((1 + found) / 2) ** self.sharpness

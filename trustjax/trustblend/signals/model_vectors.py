@@ -40,6 +40,9 @@ class ModelVectors:
     def features(self, query: Query, users: np.ndarray, items: np.ndarray) -> dict[str, Array]:
         return self.vectors.features(query, users, items)
 
+    def item_vectors(self) -> np.ndarray:
+        return self.vectors.table[self.vectors.places]
+
 
 @dataclasses.dataclass(frozen=True)
 class FromModel:

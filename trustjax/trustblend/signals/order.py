@@ -6,11 +6,7 @@ from typing import Annotated
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import (
-    Rows,
-    row_numbers,
-    rows_of,
-)
+from trustjax.data.arrays import Rows, row_numbers, rows_of, scrambled
 from trustjax.data.events import DISLIKE, UNRATED, meanings_of
 from trustjax.graph import walk
 from trustjax.graph.rows import strongest
@@ -50,7 +46,7 @@ class Order:
 
     def updated(self, index: Index) -> "Order":
         size, (user, item, time) = len(index.data.items), self._sequences(index)
-        after, following, together = (sp.csr_array((size, size), dtype=np.float32) for _ in range(3))
+        after = following = together = sp.csr_array((size, size), dtype=np.float32)
         for gap in range(1, self.window + 1):
             same = (user[gap:] == user[:-gap]) & (item[gap:] != item[:-gap])
             later = same & (time[gap:] > time[:-gap])  # events of one moment have no order
@@ -80,7 +76,7 @@ class Order:
         if (total := counts.sum()) > self.newest:
             counts &= data.clock.age(events.time) < self.newest / total
         user, item, time = events.user[counts], events.item[counts], events.time[counts]
-        order = np.lexsort(((item + np.int64(7919) * user) * 2654435761 % 2**32, time, user))  # ties are shuffled
+        order = np.lexsort((scrambled(item + np.int64(7919) * user), time, user))
         return user[order], item[order], time[order]
 
     def read(self, query: Query) -> dict[str, walk.Reached]:

@@ -5,9 +5,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from trustjax.data.arrays import (
-    floats,
-)
+from trustjax.data.arrays import floats
 from trustjax.data.events import GOAL, INTEREST, meanings_of
 from trustjax.graph import walk
 from trustjax.training.run import Run

@@ -6,11 +6,7 @@ from typing import Annotated
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import (
-    only_entries,
-    row_numbers,
-    with_values,
-)
+from trustjax.data.arrays import only_entries, row_numbers, with_values
 from trustjax.data.ids import UNKNOWN
 from trustjax.graph import walk
 from trustjax.threads import in_chunks
@@ -20,6 +16,8 @@ from trustjax.trustblend.ranker import neighbours
 from trustjax.trustblend.ranker.index import Index
 from trustjax.trustblend.ranker.query import Query
 from trustjax.trustblend.ranker.signal import REACH
+
+_TOKENS_AT_ONCE = 512
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,7 +58,7 @@ class Peers:
             found = walk.step(data.items_of, holders[start:stop], len(data.items), self.kept, self.budget)
             return walk.as_matrix(found, len(data.items))
 
-        return dataclasses.replace(self, shares=sp.vstack(in_chunks(block, len(enough), 512), format="csr"))
+        return dataclasses.replace(self, shares=sp.vstack(in_chunks(block, len(enough), _TOKENS_AT_ONCE), format="csr"))
 
     def read(self, query: Query) -> list[walk.Reached]:
         """The user's tokens, by attribute. The last part has those of all attributes that are not named."""

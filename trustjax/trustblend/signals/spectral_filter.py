@@ -11,10 +11,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.arrays import compressed, floats, grown, row_numbers, take_known
+from trustjax.data.ids import UNKNOWN
+from trustjax.graph import walk
 from trustjax.training.run import Run
 from trustjax.trustblend.network import Array
 from trustjax.trustblend.ranker.index import Index
 from trustjax.trustblend.ranker.query import Query
+from trustjax.trustblend.ranker.regression import predicted, weighted_tokens
 from trustjax.trustblend.ranker.vectors import ItemVectors
 
 _MOST_CELLS = 2**25  # users and items times the rank: 128 MiB
@@ -29,6 +32,8 @@ class SpectralFilter:
         item_scale: The normalisation of each item's column.
         trustee: What a link to each user adds to a vector, or None without links.
         damping: What the normalisation adds to each degree.
+        by_attributes: With a catalogue, every item's vector as a ridge regression on its attributes predicts it.
+        penalty, steps: Of that regression.
     """
 
     vectors: ItemVectors
@@ -36,7 +41,10 @@ class SpectralFilter:
     item_scale: Annotated[np.ndarray, "items"]
     trustee: Annotated[np.ndarray, "users rank"] | None
     damping: float
+    by_attributes: ItemVectors | None = None
     proposals: int = 64
+    penalty: float = 1.0
+    steps: int = 3
 
     @classmethod
     def fit(cls, index: Index, run: Run) -> "SpectralFilter | None":
@@ -53,7 +61,22 @@ class SpectralFilter:
         values, item, scale, trustee = spectral_filter(own, data.graphs.ties, rank, room, seed=run.seed, mesh=run.mesh)
         gains = values - np.float32(0.9) * values[-1]  # fading the last components out beats cutting them off
         vectors = ItemVectors.of("filter", items, item, len(data.items), gains=gains, bands=(8, 24, 56, 120))
-        return cls(vectors, values, np.append(scale, np.float32(0))[vectors.places], trustee, DAMPING)
+        new = cls(vectors, values, np.append(scale, np.float32(0))[vectors.places], trustee, DAMPING)
+        if whole.item_attributes is None or not whole.item_attributes.tokens.nnz:
+            return new
+        rank = min(rank, max(2 * _MOST_CELLS // len(data.items), 16))
+        fields = {"gains": gains[:rank], "bands": (24,), "for_all": True}
+        start = ItemVectors.of("predicted", items[:0], item[:0, :rank], len(data.items), **fields)
+        return dataclasses.replace(new, by_attributes=start)._with_predictions(index)
+
+    def _with_predictions(self, index: Index) -> "SpectralFilter":
+        if self.by_attributes is None:
+            return self
+        known = np.flatnonzero(index.data.connects)
+        targets = self.vectors.table[self.vectors.places[known], : len(self.by_attributes.gains)]
+        table = predicted(weighted_tokens(index), known, targets, self.penalty, self.steps)
+        vectors = self.by_attributes.with_vectors(np.arange(len(table)), table, len(table))
+        return dataclasses.replace(self, by_attributes=vectors)
 
     def updated(self, index: Index) -> "SpectralFilter":
         """An item that comes to connect people is projected from its users. One that ceases to loses its vector."""
@@ -72,16 +95,31 @@ class SpectralFilter:
             scale[items[rows]] = (columns.sum(axis=1) + self.damping) ** -0.5
             squares = np.where(self.values > 0, self.values**2, np.inf)
             new.vectors.table[rows] = scale[items[rows], None] * (columns[:, users] @ theirs) / squares
-        return new
+        return new._with_predictions(index)
 
     def read(self, query: Query) -> np.ndarray:
         return self._project(query.rows, query.shared, query.links.ties)
 
     def propose(self, query: Query, users: np.ndarray, count: int) -> np.ndarray:
-        return self.vectors.propose(query, users, count)
+        found = self.vectors.propose(query, users, count)
+        if self.by_attributes is None or (found.shape[1] == count and (found[users.any(axis=1)] != UNKNOWN).all()):
+            return found
+        more = self.by_attributes.propose(query, users[:, : len(self.by_attributes.gains)], count)
+        return walk.distinct(np.hstack([found, more]), query.shelf.size, count)
 
     def features(self, query: Query, users: np.ndarray, items: np.ndarray) -> dict[str, Array]:
-        return self.vectors.features(query, users, items)
+        features = self.vectors.features(query, users, items)
+        if self.by_attributes is not None:
+            features |= self.by_attributes.features(query, users[:, : len(self.by_attributes.gains)], items)
+        return features
+
+    def item_vectors(self) -> np.ndarray:
+        """An item that connects nobody has the vector that its attributes predict, or zeros."""
+        table = self.vectors.table[self.vectors.places]
+        if self.by_attributes is not None:
+            unplaced, theirs = ~table.any(axis=1), self.by_attributes
+            table[unplaced, : len(theirs.gains)] = theirs.table[theirs.places[unplaced]]
+        return table
 
     def _project(self, users: np.ndarray, own: sp.csr_array, links: sp.csr_array) -> np.ndarray:
         table = np.asarray(self.vectors.table)

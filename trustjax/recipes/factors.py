@@ -24,6 +24,7 @@ from trustjax.recipes.recipe import Recipe
 from trustjax.recipes.trials import factor_validator
 from trustjax.serving.scorer import Scorer
 from trustjax.sparse import Array, key_of
+from trustjax.training.descent import InverseDecay
 from trustjax.training.run import Run
 from trustjax.training.search import Validator
 
@@ -188,12 +189,4 @@ class SampledModel(FactorModel):
     def recipe(self) -> Recipe:
         changes: dict[str, Any] = {"batch_size": self.batch_size, "most_steps": 1000, "check_every": 25}
         # A check gains less than its noise long before the best step, so it takes many to tell that gains have ended.
-        return dataclasses.replace(super().recipe(), schedule=_halved_by_step_100, patience=8, **changes)
-
-
-def _halved_by_step_100(step: Array, total: Array) -> Array:
-    """Large steps find the shape soon, and smaller ones then average out the sampling.
-
-    It ignores the total, so the final fit retraces the run that validation stopped.
-    """
-    return 1 / (1 + step / 100)
+        return dataclasses.replace(super().recipe(), schedule=InverseDecay(100), patience=8, **changes)

@@ -1,5 +1,6 @@
 """Gradient steps, many to a call, on one device or several."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -20,9 +21,17 @@ ADAM = optax.scale_by_adam()
 Schedule = Callable[[Array, Array], Array]
 
 
-def slow_decay(step: Array, total: Array) -> Array:
-    """Halves the rate by step 15. At a constant rate, full-batch Adam keeps circling the minimum."""
-    return 1 / (1 + step / 15)
+@dataclasses.dataclass(frozen=True)
+class InverseDecay:
+    """1 / (1 + step / `halved_at`). It ignores the total, so a final fit retraces the run that validation stopped."""
+
+    halved_at: int
+
+    def __call__(self, step: Array, total: Array) -> Array:
+        return 1 / (1 + step / self.halved_at)
+
+
+slow_decay = InverseDecay(15)  # at a constant rate, full-batch Adam keeps circling the minimum
 
 
 def linear_decay(step: Array, total: Array) -> Array:

@@ -20,6 +20,7 @@ from trustjax.recipes.factors import FactorModel
 from trustjax.recipes.hyperparameters import setting, tuned
 from trustjax.recipes.recipe import Recipe
 from trustjax.sparse import Array, take
+from trustjax.training.descent import InverseDecay
 from trustjax.training.run import Run
 
 _LEAST_STEPS_IN_AN_EPOCH = 32  # small data gets small batches
@@ -110,7 +111,7 @@ class SASRec(FactorModel):
 
     # The defaults were chosen on the validation part of Beauty.
     dropout: float | None = tuned(0.6, (0.1, 0.3), "the share of values that training drops", high=0.9)
-    learning_rate: float = setting(0.006, "Adam's step size", low=1e-9)
+    learning_rate: float = setting(0.012, "Adam's first step size", low=1e-9)
     dense_step: float = setting(0.3, "the transformer's step, as a share of the item table's")
     length: int = setting(50, "how many of a user's newest events are read", low=1, high=1024)
     blocks: int = setting(2, "blocks of attention and a feed-forward layer", low=1, high=16)
@@ -132,7 +133,7 @@ class SASRec(FactorModel):
 
     def recipe(self) -> Recipe:
         changes: dict[str, Any] = {"batch_size": self.batch_size, "most_steps": 10_000, "check_every": 200}
-        return dataclasses.replace(super().recipe(), **changes)
+        return dataclasses.replace(super().recipe(), schedule=InverseDecay(700), **changes)
 
     def learn(self, data: Dataset, run: Run) -> SequenceVectors:
         if data.events.time is None:

@@ -4,6 +4,7 @@ Format 1 is first rewritten as format 2. The names and numbers here are those fo
 """
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,15 @@ _STAND_INS = {
 }
 _RENAMED = {f"history_{name}": f"filter_history_{name}" for name in ("near", "disliked", "preference")}
 _RENAMED["history_latest"] = "filter_history_recent"
+
+# Likewise for the rater's features of pairs. Stand-ins for its summaries that are gone are fitted to each file.
+_RATER_STAND_INS: dict[str, dict[str, float]] = {
+    "distrusted_log_weight": {},
+    "distrusted_residual": {},
+    "similarity": {"similar_items_log_weight": 0.57, "similar_users_log_weight": 0.41},
+    "uncertainty": {"similar_items_log_weight": -0.55, "item_log_count": -0.33},
+}
+_GONE_SUMMARIES = "age|idle|recent_.*|late(r|st)_mean|latest_log_count|.*trust.*|rare_raters_mean|squared_residual"
 
 
 def converted(content: Plain, format: int) -> Plain:
@@ -90,6 +100,8 @@ def _scorer(old: Plain, data: Dataset) -> Any:
         return Builder().build(Any, old | {part: _scorer(old[part], data) for part in ("rater", "ranker")})
     if old["type"] == "ranker":  # updating fills in the signals' tables
         return Builder().build(Any, _ranker(old, data)).updated(data, np.zeros(0, np.int32))
+    if old["type"] == "rater":
+        return Builder().build(Any, _rater(old, data))
     holder = next((name for name in ("biases", "fallback") if name in old), None)
     new = old | {"data": data} if holder is None else old | {holder: old[holder] | {"data": data}}
     return Builder().build(Any, new | {"type": "item_scores"} if old["type"] == "chart" else new)
@@ -128,17 +140,52 @@ def _ranker(old: Plain, data: Dataset) -> Plain:
     return {"type": "ranker", "index": index | {"fading": 0.8}, "signals": tuple(signals), "network": network}
 
 
+def _rater(old: Plain, data: Dataset) -> Plain:
+    """Its summaries are made again from the data, when they are first needed."""
+    describer, stand_ins = old["describer"], dict(_RATER_STAND_INS)
+    for side, ids in (("user", data.users), ("item", data.items)):
+        stand_ins |= _fitted_stand_ins(old["network"], side, describer["summaries"][f"{side}s"], len(ids) + 1)
+    posterior, levels, clock = describer["factors"], *(describer["summariser"][name] for name in ("levels", "clock"))
+    regression = posterior["user_prior"]["regression"]  # it read the number of links, which now counts as average
+    log_links = np.log1p(np.diff(data.graphs.ties.indptr), dtype=np.float32).mean()
+    regression["constant"] = regression["constant"] + log_links * regression.pop("log_links")
+    summariser = {"levels": levels | {"margin": 0.01, "tilt_steps": 6, "longest_step": 2.0}, "timed": clock is not None}
+    summariser |= {"shrinkage": 3.0, "weighted_shrinkage": 2.0, "recent": 0.2, "latest": 0.01}
+    posterior |= {"pseudo_neighbours": 1.0, "noise_rounds": 3}
+    describer = {"data": data, "posterior": posterior, "summariser": summariser, "longest_scan": 256, "shrinkage": 1.0}
+    network = _with_stand_ins(old["network"], stand_ins)
+    network["names"] = tuple(name.replace("_later_", "_recent_") for name in network["names"])
+    return {"type": "rater", "describer": describer, "network": network}
+
+
+def _fitted_stand_ins(network: Plain, side: str, summaries: Plain, height: int) -> Plain:
+    """By least squares on a sample of the users or items, weighted by how often each is likely to be asked about."""
+    counts = np.expm1(summaries.get("recent_log_count", summaries["log_count"]))
+    rows = np.arange(height)[:: -1 - height // 50_000]
+    weights = np.sqrt(np.append(counts[rows].sum(), counts[rows[1:]]))  # the unknown one weighs as much as all others
+    columns = {"constant": weights}
+    for name, centre, spread in zip(network["names"], network["centre"], network["spread"], strict=True):
+        if name.startswith(f"{side}_"):
+            values = np.asarray_chkfinite(summaries[name.removeprefix(f"{side}_")][rows])
+            columns[name] = weights * np.clip((values - centre) / spread, -network["limit"], network["limit"])
+    gone = np.array([bool(re.fullmatch(f"{side}_({_GONE_SUMMARIES})", name)) for name in columns])
+    table, names = np.column_stack([*columns.values()]), np.array([*columns])
+    shares = np.linalg.lstsq(table[:, ~gone], table[:, gone], rcond=0.01)[0].T
+    return {name: dict(zip(names[~gone], row, strict=True)) for name, row in zip(names[gone], shares, strict=True)}
+
+
 def _with_stand_ins(network: Plain, stand_ins: dict[str, dict[str, float]]) -> Plain:
     """A network in which the weights of each feature that is gone have passed to those that stand in for it."""
     names, (first, *rest) = network["names"], network["layers"]
-    kernel = first["kernel"].copy()
+    kernel, bias = first["kernel"].copy(), first["bias"].copy()
     for row, name in enumerate(names):
+        bias += np.float32(stand_ins.get(name, {}).get("constant", 0)) * first["kernel"][row]
         for other, share in stand_ins.get(name, {}).items():
             if other in names:
                 kernel[names.index(other)] += np.float32(share) * first["kernel"][row]
     kept = [row for row, name in enumerate(names) if name not in stand_ins]
     inputs = {"names": tuple(names[row] for row in kept)} | {name: network[name][kept] for name in ("centre", "spread")}
-    return network | inputs | {"layers": (first | {"kernel": kernel[kept]}, *rest)}
+    return network | inputs | {"layers": ({"kernel": kernel[kept], "bias": bias}, *rest)}
 
 
 # Format 1
@@ -231,18 +278,14 @@ def _first_rater(old: Plain, item_counts: np.ndarray) -> Plain:
         "users": [*traits, *links, *habits, *_each(["items", "trustees", "trusters"], traits)],
         "items": [*traits, *habits, *_each(["raters"], traits + links)],
     }
-    summaries = {
-        side: dict(zip(names, np.ascontiguousarray(old["evidence"][side].T), strict=True))
-        for side, names in columns.items()
-    }
+    summaries = {side: dict(zip(names, old["evidence"][side].T, strict=True)) for side, names in columns.items()}
     of_sides = [*_each(["user"], columns["users"]), *_each(["item"], columns["items"])]
     neighbourhoods = ["similar_items", "similar_users", "nearby_users", "trustees", "trusters"]
     of_pairs = ["mean", "uncertainty", "log_noise", "similarity", *_each(neighbourhoods, ["residual", "log_weight"])]
     del of_pairs[len(old["rater"]["centre"]) - len(of_sides) :]  # without links, the last four were absent
-    summariser = {"levels": levels, "clock": None, "shrinkage": 3.0, "residual_variance": 0.6}
+    summariser = {"levels": levels, "clock": None}
     describer = {"factors": _first_factors(posterior, item_counts), "summariser": summariser, "summaries": summaries}
-    network = _first_network(old["rater"], of_pairs + of_sides)
-    return {"type": "rater", "describer": describer | {"longest_scan": 256}, "network": network}
+    return {"type": "rater", "describer": describer, "network": _first_network(old["rater"], of_pairs + of_sides)}
 
 
 def _first_factors(old: Plain, item_counts: np.ndarray) -> Plain:

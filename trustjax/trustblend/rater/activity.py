@@ -1,21 +1,19 @@
-"""Ratings and links in the form that the factors and features read.
+"""Ratings, links and attributes in the form that the factors and features read.
 
 Every table and matrix has one more row than there are users or items. That last row stands for an unknown one, and
 `UNKNOWN` (-1) selects it.
 """
 
 import dataclasses
-import functools
 
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import resized, row_numbers
+from trustjax.data.arrays import only_entries, resized, row_numbers
+from trustjax.data.attributes import Attributes
 from trustjax.data.dataset import Dataset, Profiles
-from trustjax.data.graphs import Graphs
+from trustjax.prepared import once
 from trustjax.trustblend.rater.levels import Levels
-
-BLOCK = 128  # rows whose variational update stays in a CPU's cache
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,66 +21,64 @@ class Activity:
     """What some users did, a row each.
 
     Attributes:
+        data: The model's data, which has the items' attributes and says which items connect people.
+        profiles: The users.
         ratings: [rows + 1, items + 1] standardised ratings.
-        row, rating, time: For each entry of `ratings`, its row, the rating as given, and its time if there are times.
-        taken: [rows + 1, items + 1], 1 where the user rated or took up the item.
-        trustees, trusters, distrusted: [rows + 1, users + 1] link weights.
+        row, item: Of each entry of `ratings`.
     """
 
+    data: Dataset
+    profiles: Profiles
     ratings: sp.csr_array
     row: np.ndarray
-    rating: np.ndarray
-    time: np.ndarray | None
-    taken: sp.csr_array
-    trustees: sp.csr_array
-    trusters: sp.csr_array
-    distrusted: sp.csr_array
-    links: Graphs
+    item: np.ndarray
 
     @classmethod
-    def of(cls, profiles: Profiles, levels: Levels, shape: tuple[int, int]) -> "Activity":
-        """The activity in `profiles`. Users and items beyond `shape` count as unknown."""
-        (users, items), rated, height = shape, profiles.own.rated, len(profiles.rows) + 1
-        ratings = resized(rated.matrix(levels.standardise(rated.rating)), height, items + 1)
-        taken = resized(profiles.own.matrix(), height, items + 1)
-        links = profiles.links
-        trustees, trusters, distrusted = (
-            resized(each, height, users + 1) for each in (links.trustees, links.trusters, links.distrusted)
-        )
-        return cls(
-            ratings, row_numbers(ratings), rated.rating, rated.time, taken, trustees, trusters, distrusted, links
-        )
+    def of(cls, data: Dataset, profiles: Profiles, levels: Levels) -> "Activity":
+        """The activity in some profiles, in a time that does not depend on the data's size."""
+        rated = profiles.own.rated
+        ratings = resized(rated.matrix(levels.standardise(rated.rating)), len(profiles.rows) + 1, len(data.items) + 1)
+        return cls(data, profiles, ratings, row_numbers(ratings), ratings.indices)
 
     @classmethod
     def of_everyone(cls, data: Dataset, levels: Levels) -> "Activity":
         """The activity of all users."""
-        everyone = Profiles(np.arange(len(data.users)), data, data.graphs)
-        return cls.of(everyone, levels, data.shape)
+        return cls.of(data, Profiles(np.arange(len(data.users)), data, data.graphs), levels)
 
-    @functools.cached_property
+    @once
+    def rare(self) -> np.ndarray:
+        """Whether each rating's item connects nobody. To its user it is then an item that nobody else has."""
+        return ~self.data.connects[self.item]
+
+    @once
+    def taken(self) -> sp.csr_array:
+        """1 where the user rated or took up the item. A dislike is neither."""
+        return resized(self.profiles.own.matrix(), *self.ratings.shape)
+
+    @property
+    def shared(self) -> sp.csr_array:
+        """`taken`, for the items that connect people."""
+        return only_entries(self.taken, self.data.connects[self.taken.indices])
+
+    @once
     def ties(self) -> sp.csr_array:
-        """Trust in both directions."""
-        return self.trustees + self.trusters
+        """[rows + 1, users + 1] trust in both directions."""
+        return self._padded(self.profiles.links.trustees + self.profiles.links.trusters)
 
     @property
     def graphs(self) -> dict[str, sp.csr_array]:
         """By name, the users from whose ratings a user's prior learns."""
-        return {"neighbours": self.ties, "distrusted": self.distrusted}
+        return {"neighbours": self.ties, "distrusted": self._padded(self.profiles.links.distrusted)}
+
+    def _padded(self, links: sp.csr_array) -> sp.csr_array:
+        return resized(links, self.ratings.shape[0], len(self.data.users) + 1)
 
 
-def in_blocks(matrix: sp.csr_array) -> sp.csr_array:
-    """The matrix padded to whole blocks of rows and columns. Data of about the same size then shares compiled code."""
-    return resized(matrix, *map(whole_blocks, matrix.shape))
-
-
-def whole_blocks(count: int) -> int:
-    """The next multiple of `BLOCK`."""
-    return -(-count // BLOCK) * BLOCK
-
-
-def with_new_rows(table: np.ndarray, count: int) -> np.ndarray:
-    """A copy with `count` rows and the unknown row, in which new rows start out as unknown."""
-    return table[np.minimum(np.arange(count + 1), len(table) - 1)]
+def tokens_of(attributes: Attributes | None) -> sp.csr_array | None:
+    """[rows + 1, tokens], or None if there is no attribute to learn from."""
+    if attributes is None or not attributes.tokens.shape[1]:
+        return None
+    return resized(attributes.tokens, len(attributes.listed) + 1, attributes.tokens.shape[1])
 
 
 def entry_counts(matrix: sp.csr_array) -> np.ndarray:

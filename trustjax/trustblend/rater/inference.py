@@ -5,7 +5,6 @@ the noise levels, so there is nothing to tune.
 """
 
 import functools
-import math
 from typing import Any, NamedTuple
 
 import jax
@@ -15,35 +14,29 @@ import scipy.sparse as sp
 
 from trustjax import devices
 from trustjax.compiling import jit
-from trustjax.data.arrays import grown
-from trustjax.sparse import HIGHEST, FixedMatrix
+from trustjax.data.arrays import grown, resized
+from trustjax.data.attributes import Attributes
+from trustjax.sparse import FixedMatrix
 from trustjax.training.run import Run
 from trustjax.trustblend.network import Features
 from trustjax.trustblend.rater import gaussians
-from trustjax.trustblend.rater.activity import BLOCK, Activity, entry_counts, in_blocks, whole_blocks
-from trustjax.trustblend.rater.embeddings import embed_items
-from trustjax.trustblend.rater.factors import (
-    Factors,
-    Items,
+from trustjax.trustblend.rater.activity import Activity, entry_counts, tokens_of
+from trustjax.trustblend.rater.gaussians import Array, Backend, Gaussians, Sums
+from trustjax.trustblend.rater.posterior import (
+    ItemFactors,
+    Posterior,
     Prior,
-    Users,
-    neighbours_mean,
+    UserFactors,
+    item_features,
     neighbours_means,
-    prior_features,
     user_features,
 )
-from trustjax.trustblend.rater.gaussians import Array, Backend, Gaussians, Sums
-from trustjax.trustblend.rater.spectra import find_bases, leading_directions
+from trustjax.trustblend.rater.priors import PriorInputs, PriorState, TokenMatrix, first_prior, improved, prior_means
+from trustjax.trustblend.rater.spectra import BLOCK, find_bases, in_blocks, leading_directions, whole_blocks
 
 # These were chosen on validation ratings of FilmTrust and Epinions.
-_FACTOR_VARIANCE = 0.11  # fixed, because estimating it switches off factors that still help
-_PSEUDO_RATINGS = 25.0
-_RIDGES = {"constant": 7, "log_count": 60, "embedding": 15, "log_links": 240, "graph_embedding": 15}
-_RIDGES |= {"neighbours": 7, "distrusted": 7}
+_RIDGES = {"constant": 7, "log_count": 60, "embedding": 15, "graph_embedding": 15, "neighbours": 7, "distrusted": 7}
 _FIRST_SIZE = 0.4  # of the items' factors
-_SWEEPS_WITHOUT_PRIORS = 2  # until there are factors for the priors to learn from
-
-_CURVATURE_ROWS = 4096  # the curvature only sets the size of a step, so a sample will do
 
 _update = jax.jit(functools.partial(gaussians.update, Backend(jnp, jax.lax.fori_loop)))  # traced once for both sides
 
@@ -52,8 +45,7 @@ class Side(NamedTuple):
     """The users or the items, padded to whole blocks, and their prior."""
 
     rows: Gaussians
-    regression: Array
-    variance: Array
+    prior: PriorState
 
 
 class State(NamedTuple):
@@ -67,61 +59,51 @@ class State(NamedTuple):
 class Inference:
     """Fits factors to some activity, or to parts of it.
 
-    The parts share its bases, which know nothing of the ratings' values. They are padded to its size, so they share
-    compiled code too. Only users with ratings are swept, since nobody learns from the others.
+    The parts share its bases and attributes, which know nothing of the ratings' values. They are padded to its size, so
+    they share compiled code too. Only users with ratings are swept, since nobody learns from the others.
     """
 
     def __init__(self, whole: Activity, rank: int, run: Run) -> None:
         self._rank, self._run, self._bases = rank, run, find_bases(whole, run)
         self._raters, self._room = np.flatnonzero(entry_counts(whole.ratings)), whole.taken.nnz
+        self._rows = self._raters, np.arange(whole.ratings.shape[1])
+        self._tokens = [*map(_token_matrix, (whole.data.user_attributes, whole.data.item_attributes), self._rows)]
         self._graphs = {
             name: self._among_raters(graph).nnz for name, graph in sorted(whole.graphs.items()) if graph.nnz
         }
 
     def sweep(self, activity: Activity, count: int, start: State | None = None) -> tuple[State, Features, Features]:
         """The state after some sweeps, from which a fit to more activity can `start`, and what the priors read."""
-        embedding, graph_embedding = self._bases.embed_users(activity)
-        of_users = user_features(activity, embedding, graph_embedding)
-        item_counts = np.bincount(activity.ratings.indices, minlength=activity.ratings.shape[1])
-        of_items = prior_features(item_counts, embed_items(activity, embedding))
-        widths, wait = self._widths(of_users, of_items), _SWEEPS_WITHOUT_PRIORS if start is None else 0
+        of_users = user_features(activity, activity.taken, self._bases)
+        of_items = item_features(activity, of_users["embedding"])
+        widths = self._widths(of_users, of_items)
+        inputs = [*map(_inputs, (of_users, of_items), self._rows, widths, self._tokens)]
         if start is None:
-            items = _with_directions(_blank(len(item_counts), widths[1], self._rank), activity, self._room, self._run)
-            start = State(_blank(len(self._raters), widths[0], self._rank), items, np.float32(1.5))
+            users, items = (_blank(each, self._rank) for each in inputs)
+            start = State(users, _with_directions(items, activity, self._room, self._run), np.float32(1.5))
         ratings = FixedMatrix.from_scipy(in_blocks(activity.ratings[self._raters]), room=self._room)
         graphs = [
             FixedMatrix.from_scipy(self._among_raters(activity.graphs[name]), room=room, symmetric=name == "neighbours")
             for name, room in self._graphs.items()
         ]
-        state = _sweep(
-            self._run.mesh,
-            start,
-            ratings,
-            graphs,
-            [_stacked(of_users, self._raters), _stacked(of_items, slice(None))],
-            [np.repeat(np.array([_RIDGES[name] for name in each], np.float32), [*each.values()]) for each in widths],
-            wait,
-            count,
-        )
-        return state, of_users, of_items
+        return _sweep(self._run.mesh, start, ratings, graphs, inputs, count), of_users, of_items
 
-    def fit(self, activity: Activity, sweeps: int, start: State) -> Factors:
+    def fit(self, activity: Activity, sweeps: int, start: State) -> Posterior:
         """The factors of `activity`."""
         state, of_users, of_items = self.sweep(activity, sweeps, start)
         users, items, precision = jax.device_get(state)
-        user_prior, item_prior = map(_named_prior, (users, items), self._widths(of_users, of_items))
+        user_prior, item_prior = map(_named_prior, (users.prior, items.prior), self._widths(of_users, of_items))
         q = Gaussians(*(table[: len(of_items["embedding"])] for table in items.rows))
-        return Factors(
+        return Posterior(
             self._everyone(activity, users.rows, user_prior, of_users),
-            Items(q.mean, q.covariance, q.noise, of_items["embedding"]),
+            ItemFactors(q.mean, q.covariance, q.noise, of_items["embedding"]),
             self._bases,
             user_prior,
             item_prior,
             float(precision),
-            _PSEUDO_RATINGS,
         )
 
-    def _everyone(self, activity: Activity, raters: Gaussians, prior: Prior, features: Features) -> Users:
+    def _everyone(self, activity: Activity, raters: Gaussians, prior: Prior, features: Features) -> UserFactors:
         """A user without ratings has their prior."""
 
         def table(of_raters: np.ndarray, of_others: np.ndarray | float) -> np.ndarray:
@@ -130,16 +112,20 @@ class Inference:
             return rows
 
         own_mean, certainty = table(raters.own_mean, 0), table(raters.certainty, 0)
-        mean = table(raters.mean, prior.mean({**features, **neighbours_means(activity, own_mean, certainty)}))
+        of_neighbours = neighbours_means(activity, own_mean, certainty, Posterior.pseudo_neighbours)
+        mean = table(raters.mean, prior.mean({**features, **of_neighbours}))
         covariance = table(raters.covariance, np.diag(prior.variance)[np.tril_indices(len(prior.variance))])
-        places = features["embedding"], features["graph_embedding"]
-        return Users(mean, covariance, table(raters.noise, 1), own_mean, certainty, *places)
+        embeddings = features["embedding"], features["graph_embedding"]
+        return UserFactors(mean, covariance, table(raters.noise, 1), own_mean, certainty, *embeddings)
 
     def _among_raters(self, graph: sp.csr_array) -> sp.csr_array:
         return in_blocks(graph[self._raters][:, self._raters])
 
     def _widths(self, of_users: Features, of_items: Features) -> tuple[dict[str, int], dict[str, int]]:
-        users, items = ({name: table.shape[1] for name, table in each.items()} for each in (of_users, of_items))
+        """Of each side's dense features, by name."""
+        users, items = (
+            {name: table.shape[1] for name, table in each.items() if name in _RIDGES} for each in (of_users, of_items)
+        )
         return users | dict.fromkeys(self._graphs, self._rank + 1), items
 
 
@@ -149,23 +135,24 @@ def _sweep(
     state: State,
     ratings: FixedMatrix,
     graphs: list[FixedMatrix],
-    features: Array,
-    ridges: Array,
-    wait: int,
+    inputs: list[PriorInputs],
     count: int,
 ) -> State:
+    def neighbours_mean(graph: FixedMatrix, users: Gaussians) -> Array:
+        sums = devices.by_columns(FixedMatrix.matmat, graph, jnp.hstack([users.own_mean, users.certainty]), mesh)
+        own_means, certainties = jnp.split(sums, 2, axis=1)
+        return own_means / (certainties + Posterior.pseudo_neighbours)
+
     def one_sweep(number: Array, state: State) -> State:
-        users, items, precision = state
+        (users, items, precision), (of_users, of_items) = state, inputs
         # The last sweep leaves the priors alone, so that they are the ones that the rows were solved with.
-        learn = (number >= wait) & (number < count - 1)
-        said = jnp.hstack([users.rows.own_mean, users.rows.certainty])
-        heard = (devices.by_columns(FixedMatrix.matmat, graph, said, mesh) for graph in graphs)
-        of_users = jnp.hstack([features[0], *(neighbours_mean(*jnp.split(each, 2, axis=1)) for each in heard)])
+        learn = number < count - 1
+        features = jnp.hstack([of_users.features, *(neighbours_mean(graph, users.rows) for graph in graphs)])
         both = precision, learn, mesh, mesh is None and ratings.on_cpu
-        users = _step(users, _sums(ratings, items.rows, mesh), of_users, ridges[0], *both)
-        items = _step(items, _sums(ratings.T, users.rows, mesh), features[1], ridges[1], *both)
-        error = jnp.sum(items.rows.noise * items.rows.error)
-        return State(users, items, (ratings.row_counts.sum() + _PSEUDO_RATINGS) / (error + _PSEUDO_RATINGS))
+        users = _step(users, _sums(ratings, items.rows, mesh), of_users._replace(features=features), *both)
+        items = _step(items, _sums(ratings.T, users.rows, mesh), of_items, *both)
+        error, pseudo = jnp.sum(items.rows.noise * items.rows.error), Posterior.pseudo_ratings
+        return State(users, items, (ratings.row_counts.sum() + pseudo) / (error + pseudo))
 
     return devices.gathered(jax.lax.fori_loop(0, count, one_sweep, state), mesh)
 
@@ -181,14 +168,14 @@ def _sums(ratings: FixedMatrix, other: Gaussians, mesh: Any) -> Sums:
 
 
 def _step(
-    side: Side, sums: Sums, features: Array, ridge: Array, precision: Array, learn: Array, mesh: Any, one_cpu: bool
+    side: Side, sums: Sums, inputs: PriorInputs, precision: Array, learn: Array, mesh: Any, one_cpu: bool
 ) -> Side:
-    """Updates the rows, then moves the prior toward the marginal likelihood's maximum. One CPU takes them in blocks."""
-    expected = jnp.matmul(features, side.regression, precision=HIGHEST)
+    """Updates the rows, which one CPU takes in blocks that stay in its cache. Then the prior may `learn` from them."""
+    expected = prior_means(side.prior, inputs)
 
     def update(block: Array) -> Gaussians:
         sums, expected, noise = block
-        return _update(sums, expected, side.variance, precision, noise, _PSEUDO_RATINGS)
+        return _update(sums, expected, side.prior.variance, precision, noise, Posterior.pseudo_ratings)
 
     def in_cache(tables: Array) -> Gaussians:
         blocks = jax.tree.map(lambda table: table.reshape(-1, BLOCK, *table.shape[1:]), tables)
@@ -196,34 +183,30 @@ def _step(
 
     tables = devices.by_rows((sums, expected, side.rows.noise), mesh)
     rows = in_cache(tables) if one_cpu else update(tables)
-
-    # Half of Newton's step, and MacKay's update: both weigh a row by its certainty, where EM would crawl.
-    surprise = rows.mean - expected
-    slopes = jnp.matmul(surprise.T, features, precision=HIGHEST).T - ridge[:, None] * side.regression
-    steps = _newton_steps(features, rows.certainty, ridge, slopes)
-    bias_variance = (jnp.sum(surprise[:, -1] ** 2) + 0.1) / (rows.certainty[:, -1].sum() + 2)
-    variance = jnp.append(side.variance[:-1], jnp.where(learn, bias_variance, side.variance[-1]))
-    return Side(rows, side.regression + jnp.where(learn, steps / 2, 0), variance)
+    prior = improved(side.prior, inputs, expected, rows, mesh)
+    return Side(rows, jax.tree.map(lambda new, old: jnp.where(learn, new, old), prior, side.prior))
 
 
-def _newton_steps(features: Array, certainty: Array, ridge: Array, slopes: Array) -> Array:
-    """Each column of `slopes` over its curvature. The factors share a bound on theirs, which saves most of the time."""
-    stride = math.ceil(len(features) / _CURVATURE_ROWS)
-    sample, certainty = (jax.lax.slice_in_dim(table, 0, None, stride) for table in (features, certainty))
-    weights = stride * jnp.stack([certainty[:, :-1].max(axis=1, initial=0), certainty[:, -1]])
-    curvatures = jnp.matmul(weights[:, None] * sample.T, sample, precision=HIGHEST) + jnp.diag(ridge)
-    steps = jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(curvatures), True), jnp.stack([slopes, slopes]))
-    return jnp.hstack([steps[0, :, :-1], steps[1, :, -1:]])
+def _token_matrix(attributes: Attributes | None, rows: np.ndarray) -> TokenMatrix | None:
+    if attributes is None or (tokens := tokens_of(attributes)) is None:
+        return None
+    tokens = tokens[rows]
+    padded = resized(tokens, whole_blocks(tokens.shape[0]), tokens.shape[1])
+    return TokenMatrix(FixedMatrix.from_scipy(padded), attributes.attribute_of)
 
 
-def _blank(count: int, widths: dict[str, int], rank: int) -> Side:
+def _inputs(features: Features, rows: np.ndarray, widths: dict[str, int], tokens: TokenMatrix | None) -> PriorInputs:
+    table = np.hstack([each[rows] for name, each in features.items() if name in widths])
+    ridge = np.repeat(np.array([_RIDGES[name] for name in widths], np.float32), [*widths.values()])
+    return PriorInputs(grown(table, whole_blocks(len(table))), ridge, tokens)
+
+
+def _blank(inputs: PriorInputs, rank: int) -> Side:
     """Rows at zero, with average noise."""
-    height, size = whole_blocks(count), rank + 1
+    height, size = len(inputs.features), rank + 1
     mean, own_mean, certainty = np.zeros((3, height, size), np.float32)
     covariance, ones = np.zeros((height, size * (size + 1) // 2), np.float32), np.ones(height, np.float32)
-    regression = np.zeros((sum(widths.values()), size), np.float32)
-    rows = Gaussians(mean, covariance, ones, own_mean, certainty, ones)
-    return Side(rows, regression, np.full(size, _FACTOR_VARIANCE, np.float32))
+    return Side(Gaussians(mean, covariance, ones, own_mean, certainty, ones), first_prior(inputs, size))
 
 
 def _with_directions(items: Side, activity: Activity, room: int, run: Run) -> Side:
@@ -234,12 +217,8 @@ def _with_directions(items: Side, activity: Activity, room: int, run: Run) -> Si
     return items._replace(rows=items.rows._replace(mean=mean))
 
 
-def _stacked(features: Features, rows: np.ndarray | slice) -> np.ndarray:
-    table = np.hstack([each[rows] for each in features.values()])
-    return grown(table, whole_blocks(len(table)))
-
-
-def _named_prior(side: Side, widths: dict[str, int]) -> Prior:
-    return Prior(
-        dict(zip(widths, np.split(side.regression, np.cumsum([*widths.values()])[:-1]), strict=True)), side.variance
-    )
+def _named_prior(prior: PriorState, widths: dict[str, int]) -> Prior:
+    regression = dict(zip(widths, np.split(prior.regression, np.cumsum([*widths.values()])[:-1]), strict=True))
+    if prior.of_tokens is not None:
+        regression["attributes"], regression["attributes_alone"] = np.hsplit(prior.of_tokens.weights, 2)
+    return Prior(regression, prior.variance)

@@ -16,12 +16,17 @@ class Levels:
         values: The distinct ratings or, on a finer scale, 21 quantiles.
         shares: The share of all ratings at each.
         centre, spread: The ratings' mean and standard deviation. The factors and features use standardised ratings.
+        margin: A mean stays this share of the scale away from its ends, which no finite tilt reaches.
+        tilt_steps, longest_step: Newton's method finds the tilt in so many steps, each of at most this length.
     """
 
     values: Annotated[np.ndarray, "levels"]
     shares: Annotated[np.ndarray, "levels"]
     centre: float
     spread: float
+    margin: float = 0.01
+    tilt_steps: int = 6
+    longest_step: float = 2.0
 
     def __post_init__(self) -> None:
         if not (len(self.values) and (np.diff(self.values) > 0).all() and (self.shares > 0).all() and self.spread > 0):
@@ -55,13 +60,13 @@ class Levels:
     def logits(self, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """[pairs, levels]: the overall shares, narrowed to about `variance` and tilted to the standardised `mean`."""
         standard = self.standardise(self.values)
-        margin = 0.01 * (standard[-1] - standard[0])  # no finite tilt reaches an end of the scale
+        margin = self.margin * (standard[-1] - standard[0])
         mean = np.clip(mean, standard[0] + margin, standard[-1] - margin)
         gaps = (standard[:, None] - mean).astype(np.float32)  # levels first, since sums over them are then fast
         narrowing = (np.maximum(1 / variance - 1, 0) / 2).astype(np.float32)
         logits = np.log(self.shares).astype(np.float32)[:, None] - narrowing * gaps**2
-        reach = 2 / max(np.diff(standard).min(initial=np.inf), 1)
-        for _ in range(6):  # Newton's method on the tilt
+        reach = self.longest_step / max(np.diff(standard).min(initial=np.inf), 1)
+        for _ in range(self.tilt_steps):
             shares = np.exp(logits - logits.max(axis=0))
             shares /= shares.sum(axis=0)
             miss = (shares * gaps).sum(axis=0)

@@ -3,12 +3,14 @@
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.arrays import row_numbers, with_values
+from trustjax.data.arrays import resized, row_numbers, with_values
 from trustjax.linalg import truncated_svd
 from trustjax.sparse import FixedMatrix
 from trustjax.training.run import Run
-from trustjax.trustblend.rater.activity import Activity, in_blocks
-from trustjax.trustblend.rater.embeddings import Bases
+from trustjax.trustblend.rater.activity import Activity
+from trustjax.trustblend.rater.posterior import Bases
+
+BLOCK = 128  # rows whose variational update stays in a CPU's cache
 
 # These were chosen on validation ratings of FilmTrust and Epinions.
 _WIDTH = 32
@@ -50,3 +52,13 @@ def _basis(matrix: sp.csr_array, room: int, run: Run, *, symmetric: bool = False
 
 def _scales(degrees: np.ndarray) -> np.ndarray:
     return (degrees + _DAMPING * degrees.sum() / np.count_nonzero(degrees)).astype(np.float32) ** -0.5
+
+
+def in_blocks(matrix: sp.csr_array) -> sp.csr_array:
+    """The matrix padded to whole blocks of rows and columns. Data of about the same size then shares compiled code."""
+    return resized(matrix, *map(whole_blocks, matrix.shape))
+
+
+def whole_blocks(count: int) -> int:
+    """The next multiple of `BLOCK`."""
+    return -(-count // BLOCK) * BLOCK

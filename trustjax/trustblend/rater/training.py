@@ -1,6 +1,5 @@
 """Training the rating model."""
 
-import dataclasses
 import math
 
 import jax
@@ -13,7 +12,7 @@ from trustjax.data.dataset import Dataset
 from trustjax.sparse import Array
 from trustjax.threads import one_blas_thread
 from trustjax.training.run import Run
-from trustjax.trustblend.network import Layer, Network
+from trustjax.trustblend.network import Network
 from trustjax.trustblend.rater.examples import Fitter
 from trustjax.trustblend.rater.scorer import Rater
 from trustjax.trustblend.training import Examples, learn_network
@@ -35,8 +34,8 @@ def learn_rater(
         network, held_out = learn_correction(examples, validation, fitter, epochs, run)
     real = held_out.take(~held_out.targets.hidden)
     ratings = given.rating if given else real.targets.shares @ fitter.levels.values
-    errors = _probabilities(network, real) @ fitter.levels.values - ratings
-    return Rater(data, fitter.describer, network), {"rmse": float(np.sqrt(np.mean(errors**2)))} if len(errors) else {}
+    errors = probabilities(network, real) @ fitter.levels.values - ratings
+    return Rater(fitter.describer, network), {"rmse": float(np.sqrt(np.mean(errors**2)))} if len(errors) else {}
 
 
 def default_sweeps(data: Dataset) -> int:
@@ -53,7 +52,7 @@ def learn_correction(
     count, levels = len(examples.logits), fitter.levels
     if count < _FEWEST_EXAMPLES or not epochs:
         return Network.zero(len(levels.values)), validation
-    if fitter.timed:  # each rating is there twice, and many share all their user's features
+    if fitter.timed:  # each rating is there twice, and a user's examples from one cut-off are much alike
         epochs = math.ceil(epochs / 3)
     network = learn_network(
         level_loss,
@@ -66,7 +65,7 @@ def learn_correction(
         weight_decay=round(float(np.clip(0.3 * (450_000 / count) ** 0.75, 0.3, 5)), 1),  # few examples need more
         constants=levels.standardise(levels.values),
     )
-    return _with_true_level_shares(network, examples.take(slice(None, None, 1 + count // 200_000))), validation
+    return network, validation
 
 
 def _hold_out(examples: Examples, *, by_user: bool, seed: int) -> tuple[Examples, Examples]:
@@ -87,17 +86,6 @@ def level_loss(logits: jax.Array, shares: Array, levels: Array) -> jax.Array:
     return jnp.mean(miss**2 - jnp.sum(shares * logs, axis=1))
 
 
-def _with_true_level_shares(network: Network, examples: Examples) -> Network:
-    """Moves the last biases until each level is predicted as often as it occurs. Minibatches leave them noisy."""
-    probabilities, wanted = _probabilities(network, examples), examples.targets.shares.sum(axis=0, dtype=float) + 1
-    odds = np.ones(len(wanted))
-    for _ in range(10):
-        odds *= wanted / (odds * ((1 / (probabilities @ odds)) @ probabilities) + 1)
-    *hidden, last = network.layers
-    return dataclasses.replace(
-        network, layers=(*hidden, Layer(last.kernel, last.bias + np.log(odds, dtype=np.float32)))
-    )
-
-
-def _probabilities(network: Network, examples: Examples) -> np.ndarray:
+def probabilities(network: Network, examples: Examples) -> np.ndarray:
+    """[examples, levels] after the network's correction."""
     return scipy.special.softmax((examples.logits + network(examples.features)).astype(np.float64), axis=1)

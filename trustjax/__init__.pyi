@@ -1,4 +1,4 @@
-from . import losses, pretraining, sparse, studies
+from . import losses, pretraining, spark, sparse, studies
 from .baselines.lists.bpr import BPR
 from .baselines.lists.content import ContentBased
 from .baselines.lists.diffnet import DiffNet
@@ -112,6 +112,7 @@ __all__ = [
     "propagate_trust",
     "random_split",
     "setting",
+    "spark",
     "sparse",
     "standing",
     "studies",

@@ -187,6 +187,7 @@ class SampledModel(FactorModel):
     batch_size: int = setting(65_536, "the most interactions that a step draws", low=1)
 
     def recipe(self) -> Recipe:
-        changes: dict[str, Any] = {"batch_size": self.batch_size, "most_steps": 1000, "check_every": 25}
-        # A check gains less than its noise long before the best step, so it takes many to tell that gains have ended.
-        return dataclasses.replace(super().recipe(), schedule=InverseDecay(100), patience=8, **changes)
+        # NDCG rises slowly for hundreds of steps, so one lucky check of few users would end training far too soon.
+        changes: dict[str, Any] = {"most_steps": 1000, "check_every": 50, "patience": 6, "check_users": 8192}
+        changes |= {"batch_size": self.batch_size, "schedule": InverseDecay(100)}
+        return dataclasses.replace(super().recipe(), **changes)

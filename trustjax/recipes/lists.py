@@ -23,8 +23,7 @@ from trustjax.serving.vectors import Vectors
 from trustjax.sparse import Array
 from trustjax.training.descent import ADAM, Schedule, no_decay
 
-# A check ranks this many users' most popular items, so that it costs about as much as a few steps.
-_USERS, _ITEMS, _BLOCK = 2048, 16_384, 256
+_ITEMS, _BLOCK = 16_384, 256  # a check ranks only the most popular items, for a block of users at a time
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -34,12 +33,14 @@ class ListRecipe(Recipe):
     Attributes:
         disliked_weight: The weight of a pair whose rating is too low to count as liked.
         batch_size: The most interactions that a step draws, or 0 if it takes them all.
+        check_users: How many users a check ranks for. More take longer, and their NDCG is less noisy.
     """
 
     direction: optax.GradientTransformation = ADAM
     schedule: Schedule = no_decay
     disliked_weight: float = 1.0
     batch_size: int = 0
+    check_users: int = 2048
 
     def batch(self, data: Dataset, graphs: Mapping[str, sp.csr_array]) -> Batch:
         weights = np.where(data.rating < data.liked_from, self.disliked_weight, 1.0)
@@ -51,7 +52,7 @@ class ListRecipe(Recipe):
         return make_batch(data, task="lists", sample_size=size, **wanted, **graphs)
 
     def check(self, split: Split, mesh: Any) -> Callable[[Factors], jax.Array]:
-        train, (users, relevant, totals) = split.train, validation_users(split, _USERS)
+        train, (users, relevant, totals) = split.train, validation_users(split, self.check_users)
         items = np.argsort(-train.item_counts, kind="stable")[:_ITEMS]
         known = take_known(train.active_users, users, False)
         seen = rows_or_empty(train.seen, users)

@@ -110,7 +110,8 @@ def fit(
     fitted = Fitted(whole, scorer, defence)
     model = Model(config.name, config.hparams, fitted, run.scores, curve, trials, run.seconds, run.notes)
     if output is not None:
-        model.save(output)
+        with run.phase("saving"):
+            model.save(output)
     if run.checkpoints:
         run.checkpoints.clear()
     return model

@@ -18,10 +18,15 @@ class once(Generic[T]):
             return self  # type: ignore[return-value]
         found, lock = vars(owner), f"building {self.name}"
         with found.setdefault(lock, threading.Lock()):
-            if self.name not in found:
-                found[self.name] = self.build(owner)
+            value = found[self.name] if self.name in found else found.setdefault(self.name, self.build(owner))
         found.pop(lock, None)  # or the object could not be pickled
-        return found[self.name]
+        return value
+
+
+def release(owner: object, *names: str) -> None:
+    """Drops the values of some `once` properties, which are built again if they are asked for."""
+    for name in names:
+        vars(owner).pop(name, None)
 
 
 class stored(once[T]):

@@ -1,6 +1,8 @@
 """Starting JAX on the hardware that the flags name."""
 
+import contextlib
 import signal
+import socket
 from collections.abc import Sequence
 from typing import Any
 
@@ -39,7 +41,12 @@ def choose_devices(
 def _join(coordinator: str, processes: int, process_id: int, count: int) -> None:
     import jax
 
-    require(coordinator.rpartition(":")[2].isdecimal() and ":" in coordinator, "--coordinator takes HOST:PORT")
+    host, _, port = coordinator.rpartition(":")
+    require(host and port.isdecimal(), "--coordinator takes HOST:PORT")
+    if process_id == 0:
+        _require_reachable(host)
+    # Only process 0 writes JAX's cache. On a rerun it alone would skip compiling, where the others may wait for it.
+    jax.config.update("jax_enable_compilation_cache", False)
     on_termination = signal.getsignal(signal.SIGTERM)
     jax.distributed.initialize(
         coordinator,
@@ -51,3 +58,12 @@ def _join(coordinator: str, processes: int, process_id: int, count: int) -> None
         cluster_detection_method="deactivate" if count > 1 else None,
     )
     signal.signal(signal.SIGTERM, on_termination)  # JAX's preemption service took it, and only takes note
+
+
+def _require_reachable(host: str) -> None:
+    """The coordinator listens on its name's address alone, and Debian gives a host's own name one on loopback."""
+    with contextlib.suppress(OSError):  # JAX reports a name that it cannot find
+        is_hidden = socket.gethostbyname(host) == "127.0.1.1" != host
+        require(
+            not is_hidden, f"{host} is 127.0.1.1 here, which no other host can reach; give --coordinator its address"
+        )

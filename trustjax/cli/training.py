@@ -1,5 +1,7 @@
 """The command `train`."""
 
+import time
+
 import numpy as np
 import pyarrow as pa
 from absl.flags import FlagValues
@@ -15,21 +17,24 @@ from trustjax.fitting import fit
 from trustjax.recipes.config import Config
 from trustjax.registry import DEFAULT_MODEL, built_in_class, config_class
 from trustjax.serving.model import Model, load
+from trustjax.training.run import Run
 
 _MOST_LEVELS = 21  # whole and half points from 0 to 10
 
 
 def train(flags: FlagValues) -> None:
     """Fits, saves and summarises a model."""
-    writes = flags.process_id == 0
+    start, writes = time.perf_counter(), flags.process_id == 0
     output = flags.output if writes else None
     check_outputs(flags, [output])
     if flags.checkpoint_dir:
         make_folder(flags.checkpoint_dir, private=True)  # so that a wrong one fails before the data is read
     config = _config(flags)
     grid = {name: values.split("/") for name, values in assignments("search", flags.search).items()}
-    data = read_data_for(flags, [config])
-    validation = read_held_out(flags, "validation", data)
+    shown = Run(progress=writes and not flags.quiet)
+    with shown.phase("reading"):
+        data = read_data_for(flags, [config])
+        validation = read_held_out(flags, "validation", data)
     model = fit(
         config,
         data,
@@ -40,7 +45,7 @@ def train(flags: FlagValues) -> None:
         anchors=read_anchors(flags, data),
         grid=grid,
         seed=flags.seed,
-        progress=writes and not flags.quiet,
+        progress=shown.progress,
         devices=choose_devices(flags.device, flags.devices, flags.coordinator, flags.processes, flags.process_id),
         checkpoint_dir=flags.checkpoint_dir,
         output=output,
@@ -51,6 +56,7 @@ def train(flags: FlagValues) -> None:
             lines.append("times: ignored")
         if grid:
             lines.append(_trials(model))
+        lines.append(_on_time(shown.seconds | model.seconds, time.perf_counter() - start))
         summariser(flags)("\n".join([*lines, f"saved: {output}" if output else "not saved: give --output=FILE"]))
 
 
@@ -98,6 +104,11 @@ def _on_model(model: Model) -> list[str]:
         f"validation: {scores or 'none, since every hyperparameter was given'}",
         *model.notes,
     ]
+
+
+def _on_time(phases: dict[str, float], total: float) -> str:
+    phases = phases | {"the rest": max(total - sum(phases.values()), 0)}
+    return f"time: {total:.1f} s: {', '.join(f'{name} {seconds:.1f}' for name, seconds in phases.items())}"
 
 
 def _trials(model: Model) -> str:

@@ -47,10 +47,11 @@ def pair_keys(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 def compressed(values: np.ndarray, columns: np.ndarray, starts: np.ndarray, width: int) -> sp.csr_array:
     """A matrix from its three arrays. SciPy's checks of small ones would take a tenth of the time of a request."""
+    columns, starts = np.asarray(columns, np.int32), np.asarray(starts, np.int32)  # or kernels would copy them
     if len(starts) > _FEW_ROWS:
         return sp.csr_array((values, columns, starts), shape=(len(starts) - 1, width))
     matrix = copy.copy(_blank((len(starts) - 1, width)))
-    matrix.data, matrix.indices, matrix.indptr = values, np.asarray(columns, np.int32), np.asarray(starts, np.int32)
+    matrix.data, matrix.indices, matrix.indptr = values, columns, starts
     return matrix
 
 

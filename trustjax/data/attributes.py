@@ -137,11 +137,6 @@ class Attributes:
         weights = np.concatenate([np.zeros(0, np.float32), *(encoder.weights for encoder in self.encoders.values())])
         return weights / weights.max(initial=1)
 
-    @stored
-    def holders(self) -> Annotated[sp.csr_array, "tokens rows"]:
-        """`tokens` transposed."""
-        return self.tokens.T.tocsr()
-
     def groups(self, name: str) -> sp.csr_array:
         """[rows, values] which distinct values each row has, of a column that can be filtered on."""
         return self.values[name].cells if name in self.values else self._equal_numbers[name]

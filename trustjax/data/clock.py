@@ -5,7 +5,10 @@ from typing import Annotated
 
 import numpy as np
 
+from trustjax.threads import in_chunks
+
 _TICKS = 4096
+_TIMES_AT_ONCE = 1 << 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +28,11 @@ class Clock:
 
     def age(self, time: np.ndarray) -> np.ndarray:
         """The share of the clock's events that are newer than each time."""
-        return 1 - self.ticks.searchsorted(time, side="right").astype(np.float32) / len(self.ticks)
+
+        def ages(start: int, stop: int) -> np.ndarray:
+            return 1 - self.ticks.searchsorted(time[start:stop], side="right").astype(np.float32) / len(self.ticks)
+
+        return np.concatenate(in_chunks(ages, len(time), _TIMES_AT_ONCE))
 
     def elapsed(self, time: np.ndarray) -> np.ndarray:
         """The time since then, as a share of the clock's span. That leaves out the oldest hundredth of the events."""

@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,38 +22,12 @@ from trustjax.data.attributes import Attributes
 from trustjax.data.clock import Clock
 from trustjax.data.events import GOAL, Events, Links, Pairs, meanings_of, take
 from trustjax.data.graphs import Graphs, graphs_of
-from trustjax.data.ids import UNKNOWN, Ids
+from trustjax.data.ids import Ids
+from trustjax.data.profiles import Profiles
 from trustjax.errors import require
-from trustjax.prepared import once, stored
+from trustjax.prepared import once, release, stored
 
 COLD_BELOW = 5  # a user or item with fewer training pairs is cold or unpopular, as in both papers
-
-
-class Profiles(NamedTuple):
-    """All that some users did, a row each.
-
-    Attributes:
-        rows: Each one's row in the model's data, or `UNKNOWN`.
-        own: Their events and attributes, as a data set whose users are positions in `rows`.
-        links: Their links with the model's users.
-        fresh: Whether they have activity that the model's data lacks, so that no trained row stands for them.
-    """
-
-    rows: np.ndarray
-    own: "Dataset"
-    links: Graphs
-    fresh: bool = False
-
-    def take(self, positions: np.ndarray) -> "Profiles":
-        """The profiles at some positions, which may repeat."""
-        return Profiles(self.rows[positions], self.own.of_users(positions), self.links.of_users(positions), self.fresh)
-
-    def within(self, data: "Dataset") -> "Profiles":
-        """These profiles as new activity for an older data set: less the users and items that it lacks."""
-        own = self.own.with_events(self.own.events.item < len(data.items))
-        links = Graphs(self.links.given[:, : len(data.users)], self.links.received[:, : len(data.users)])
-        rows = np.where(self.rows < len(data.users), self.rows, UNKNOWN)
-        return Profiles(rows, dataclasses.replace(own, items=data.items), links, fresh=True)
 
 
 def require_data(data: object, name: str = "data") -> None:
@@ -82,8 +56,8 @@ class Dataset:
         item_attributes, user_attributes: The catalogue, and what is known about the users, or None.
         repeats: Whether an item that a user has may be listed again, and counts as a hit.
         fewest_users: An item with fewer users connects nobody, since it would give away what those users did.
-        user, item, rating, count, time, first_time: One entry for each pair that has a rating, a goal or an interest,
-            sorted by user and then item. `rating` is NaN for a pair without one, and the times may be None.
+        user, item, rating, count, time: One entry for each pair that has a rating, a goal or an interest, sorted by
+            user and then item. `rating` is NaN for a pair without one, and `time` is None without times.
         trust: [users, users] weights in (0, 1], from truster to trustee, or None.
     """
 
@@ -102,8 +76,7 @@ class Dataset:
     repeats: bool = False
     fewest_users: int = 3
 
-    user, item, rating = _of_pairs("user"), _of_pairs("item"), _of_pairs("rating")
-    count, time, first_time = _of_pairs("count"), _of_pairs("time"), _of_pairs("first_time")
+    user, item, rating, count = map(_of_pairs, ("user", "item", "rating", "count"))
 
     def __len__(self) -> int:
         return len(self.user)
@@ -161,6 +134,10 @@ class Dataset:
         """How many users each item has."""
         return np.bincount(self.item, minlength=len(self.items))
 
+    def release_pairs(self) -> None:
+        """Frees their memory until they are next asked for."""
+        release(self, "tally", "pairs", "time", "age", "liked", "seen")
+
     def matrix(self, values: np.ndarray | None = None) -> sp.csr_array:
         """[users, items], holding one of `values` (by default 1) for each pair. Zeros stay stored."""
         values = np.ones(len(self.pairs.item), np.float32) if values is None else np.ascontiguousarray(values)
@@ -203,6 +180,25 @@ class Dataset:
 
     # Times
 
+    @once
+    def time(self) -> Any:
+        """When each pair's last event was."""
+        return self._pair_times(np.fmax)
+
+    @property
+    def first_time(self) -> Any:
+        """When each pair's first event was. Few need it, so it is not kept."""
+        return self._pair_times(np.fmin)
+
+    @once
+    def age(self) -> np.ndarray:
+        """Each pair's age by this data's own clock. It takes half the memory of `time`."""
+        return self.clock.age(self._pair_times(np.fmax))
+
+    def _pair_times(self, end: np.ufunc) -> Any:
+        times = self.events.pair_times(meanings_of(self.kinds), end)
+        return times if times is None or self._counts.all() else times[self._counts]
+
     @stored
     def timed(self) -> bool:
         """Whether the times set a newest part apart. They do not if most are missing, or nearly all are the same."""
@@ -220,7 +216,7 @@ class Dataset:
     @stored
     def clock(self) -> Clock:
         """What gives a time its age."""
-        return Clock.of(np.zeros(0) if self.time is None else self.time)
+        return Clock.of(np.zeros(0) if self.events.time is None else self._pair_times(np.fmax))
 
     def moment(self, share: float) -> float:
         """The time before which about `share` of the events lie, and at least one, unless all times are the same."""

@@ -26,7 +26,6 @@ class Pairs:
         count, goals: The summed counts of goals and interests together, and of goals. They are 0 if it is disliked.
         unrated: Whether the newest rating was left blank.
         disliked: Whether it has dislikes, and no more goals than those.
-        time, first_time: Of its last and first event other than a dislike, or None without times.
     """
 
     user: np.ndarray
@@ -36,8 +35,6 @@ class Pairs:
     goals: np.ndarray
     unrated: np.ndarray
     disliked: np.ndarray
-    time: np.ndarray | None
-    first_time: np.ndarray | None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -95,15 +92,22 @@ class Events:
         count = goals = total(GOAL)
         if present[INTEREST]:
             count = goals + total(INTEREST)
-        time, disliked = self.time, constant(False, size, bool)
+        disliked = constant(False, size, bool)
         if present[DISLIKE]:
             dislikes = total(DISLIKE)
             disliked = (dislikes > 0) & (dislikes >= goals)
             count, goals = count * ~disliked, goals * ~disliked
-            time = None if time is None else np.where(meaning == DISLIKE, np.nan, time)
-        last, first = (None if time is None else _or_oldest(per_pair(end, time)) for end in (np.fmax, np.fmin))
         user, item = (rows if starts is None else rows[starts] for rows in (self.user, self.item))
-        return Pairs(user, item, rating, count, goals, unrated, disliked, last, first)
+        return Pairs(user, item, rating, count, goals, unrated, disliked)
+
+    def pair_times(self, meanings: np.ndarray, end: np.ufunc) -> np.ndarray | None:
+        """With `np.fmax` or `np.fmin`, the time of each pair's last or first event other than a dislike."""
+        if (time := self.time) is None:
+            return None
+        if (is_dislike := meanings[_distinct(self.kind)] == DISLIKE).any():
+            time = np.where(is_dislike, np.nan, time)
+        opens = self.opens_pair
+        return _or_oldest(time if opens.all() else end.reduceat(time, np.flatnonzero(opens)))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -147,10 +151,11 @@ class Links:
         return newest if newest.time is None else dataclasses.replace(newest, time=_or_oldest(newest.time))
 
 
-Log = TypeVar("Log", Events, Links, Pairs)
+Log = TypeVar("Log", Events, Links)
+Columns = TypeVar("Columns", Events, Links, Pairs)
 
 
-def take(log: Log, rows: np.ndarray) -> Log:
+def take(log: Columns, rows: np.ndarray) -> Columns:
     """Some rows, by mask or by position. A mask that keeps all makes no copy."""
     size = int(np.count_nonzero(rows)) if rows.dtype == bool else len(rows)
     if rows.dtype == bool and size == len(rows):
@@ -172,7 +177,7 @@ def joined(old: Log, new: Log) -> Log:
     return type(old).of(**columns)  # type: ignore
 
 
-def size(log: Log) -> int:
+def size(log: Events | Links | Pairs) -> int:
     """The number of rows."""
     return len(next(iter(vars(log).values())))
 

@@ -7,10 +7,11 @@ import scipy.sparse as sp
 
 from trustjax.data.arrays import holds, pair_keys, pair_matrix, row_numbers, sorted_matrix
 from trustjax.data.attributes import Attributes
-from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.dataset import Dataset
 from trustjax.data.events import Links, joined, take
 from trustjax.data.graphs import Graphs
 from trustjax.data.ids import UNKNOWN
+from trustjax.data.profiles import Profiles
 
 
 def merged(data: Dataset, new: Dataset) -> Dataset:

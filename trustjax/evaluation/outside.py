@@ -41,7 +41,7 @@ def fold_table(splits: Sequence[Split]) -> pa.Table:
 
 def _rows(data: Dataset, timed: bool, **marks: int) -> pa.Table:
     """Each pair's newest rating, and then the interactions as they were recorded."""
-    rated, logged = data.rated.pairs, take(data.events, data.events.kind >= GOAL)
+    rated, logged = data.rated, take(data.events, data.events.kind >= GOAL)
     blank = np.full(len(rated.user), np.nan)
     columns = {
         "user": data.users.names.take(np.append(rated.user, logged.user)),

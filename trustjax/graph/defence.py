@@ -7,8 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.arrays import grown, holds, pair_matrix, row_numbers, take_known
-from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.dataset import Dataset
 from trustjax.data.events import take
+from trustjax.data.profiles import Profiles
 from trustjax.graph.floods import Floods, Rules, count_per_user, find_floods
 from trustjax.prepared import once
 

@@ -85,9 +85,8 @@ def step(
     start = _as_rows(frontier)
     queries = len(start.starts) - 1
     nodes, weights = np.full((queries, keep), UNKNOWN, np.int32), np.zeros((queries, keep), np.float32)
-    sums, met, scores, places = room(ends)
     limits = budget.edges, budget.per_node
-    _step(graph, start, *limits, scale, *_entries(barred, queries), allowed, sums, met, scores, places, nodes, weights)
+    _step(graph, start, *limits, scale, *_entries(barred, queries), allowed, room(ends), nodes, weights)
     return Reached(nodes, weights)
 
 
@@ -166,10 +165,10 @@ def _as_rows(frontier: Frontier) -> Rows:
 
 
 def room(nodes: int) -> tuple[np.ndarray, ...]:
-    """This thread's four arrays with a place for each node. The kernels leave the first full of zeros."""
+    """This thread's five arrays with a place for each node. The kernels leave the first full of zeros."""
     arrays = getattr(_scratch, "arrays", None)
     if arrays is None or len(arrays[0]) <= nodes:
-        arrays = _scratch.arrays = tuple(np.zeros(nodes + 1, dtype) for dtype in (np.float32, np.int32) * 2)
+        arrays = _scratch.arrays = tuple(np.zeros(nodes + 1, dtype) for dtype in "fifif")
     return arrays
 
 
@@ -183,14 +182,12 @@ def _step(
     barred_starts: np.ndarray,
     barred: np.ndarray,
     allowed: np.ndarray,
-    sums: np.ndarray,
-    met: np.ndarray,
-    scores: np.ndarray,
-    places: np.ndarray,
+    scratch: tuple[np.ndarray, ...],
     best: np.ndarray,
     weights: np.ndarray,
 ) -> None:
-    starts, ends, values = graph
+    (starts, ends, values), (sums, met, scores, places, arrived) = graph, scratch
+    kept_scores = np.empty(best.shape[1], np.float32)
     for query in range(len(best)):
         first, last, count = frontier.starts[query], frontier.starts[query + 1], 0
         longest = _longest_row(starts, frontier.columns[first:last], budget, per_node)
@@ -209,19 +206,16 @@ def _step(
         open_to = 0
         for place in range(count):
             node = np.uint32(met[place])
-            scores[place] = sums[node] * scale[node] if len(scale) else sums[node]
+            arrived[place], sums[node] = sums[node], 0
+            scores[place] = arrived[place] * scale[node] if len(scale) else arrived[place]
             places[np.uint32(open_to)] = place
             open_to += scores[place] > 0 and (not len(allowed) or allowed[node])
         kept = keep_best(scores, places, open_to, best.shape[1])
-        for rank in range(kept):  # an insertion sort, whose steps the processor predicts well
-            place, slot = places[rank], rank
-            while slot and scores[places[slot - 1]] < scores[place]:
-                places[slot], slot = places[slot - 1], slot - 1
-            places[slot] = place
-        for rank in range(kept):
-            best[query, rank], weights[query, rank] = met[places[rank]], sums[met[places[rank]]]
-        for place in range(count):
-            sums[np.uint32(met[place])] = 0
+        for at in range(kept):  # its rank is the number of better ones, which vector instructions count quickly
+            kept_scores[at] = scores[places[at]]
+        for at in range(kept):
+            rank = _count_above(kept_scores[:kept], at)
+            best[query, rank], weights[query, rank] = met[places[at]], arrived[places[at]]
 
 
 @kernel
@@ -268,6 +262,15 @@ def _distinct(
             marks[node] = 0
         for node in found[row, :count]:
             marks[node] = 0
+
+
+@subroutine
+def _count_above(scores: np.ndarray, at: int) -> np.int32:
+    """How many scores are above the one `at`, or equal to it and earlier."""
+    count = np.int32(0)
+    for other in range(len(scores)):
+        count += np.int32((scores[other] > scores[at]) | ((scores[other] == scores[at]) & (other < at)))
+    return count
 
 
 @subroutine

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.arrays import holds, rows_or_empty, take_known
-from trustjax.data.dataset import Profiles
 from trustjax.data.ids import UNKNOWN
+from trustjax.data.profiles import Profiles
 from trustjax.serving import axes, shelves, variety
 from trustjax.serving.fitted import Fitted, Users
 from trustjax.serving.placement import accelerators

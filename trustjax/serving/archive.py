@@ -61,5 +61,6 @@ def _array(content: np.ndarray, info: zipfile.ZipInfo) -> np.ndarray:
     shape, by_columns, dtype = np.lib.format.read_array_header_1_0(header)
     if dtype.kind not in "biuf":
         raise zipfile.BadZipFile
-    array = member[header.tell() :].view(dtype).reshape(shape, order="F" if by_columns else "C")
+    # SciPy would copy an array that is a view of a much larger one.
+    array = np.frombuffer(member.data[header.tell() :], dtype).reshape(shape, order="F" if by_columns else "C")
     return np.require(array, requirements=["ALIGNED", "C"])

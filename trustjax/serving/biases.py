@@ -7,7 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.arrays import grown, take_known
-from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.dataset import Dataset
+from trustjax.data.profiles import Profiles
 from trustjax.prepared import once
 from trustjax.serving.fold_in import RatingRule, RatingSolver
 from trustjax.serving.scorer import Prediction, within_scale

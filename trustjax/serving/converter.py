@@ -3,6 +3,7 @@
 Format 1 is first rewritten as format 2. The names and numbers here are those formats' own, and must never change.
 """
 
+import dataclasses
 import math
 import re
 from typing import Any
@@ -99,7 +100,7 @@ def _scorer(old: Plain, data: Dataset) -> Any:
     if old["type"] == "both":
         return Builder().build(Any, old | {part: _scorer(old[part], data) for part in ("rater", "ranker")})
     if old["type"] == "ranker":  # updating fills in the signals' tables
-        return Builder().build(Any, _ranker(old, data)).updated(data, np.zeros(0, np.int32))
+        return _rescaled(Builder().build(Any, _ranker(old, data)).updated(data, np.zeros(0, np.int32)))
     if old["type"] == "rater":
         return Builder().build(Any, _rater(old, data))
     holder = next((name for name in ("biases", "fallback") if name in old), None)
@@ -117,9 +118,10 @@ def _ranker(old: Plain, data: Dataset) -> Plain:
     walks = {name: {"edges": settings[name], "per_node": 1024} for name in ("budget", "wide_budget")} | {"gain": 100.0}
     smoothing = {"trustees": for_trustees, "nearby": for_nearby, "trusters": math.inf}
     trust = {"link_weight": None, "nearby_weight": None, "smoothing": smoothing, "neighbours": settings["linked"]}
+    alike = {"neighbours": settings["alike"], "closest": 20, "smoothing": for_alike}
     signals = [
         {"type": "popularity", "items": {}, "proposals": settings["from_chart"], "shrinkage": 3.0},
-        {"type": "users_alike", "proposals": 64, "neighbours": settings["alike"], "smoothing": for_alike, **walks},
+        {"type": "users_alike", "proposals": 64, **alike, **walks},
         {"type": "trust", "proposals": 32, **trust, **walks},
     ]
     if settings["half_lives"]:
@@ -138,6 +140,19 @@ def _ranker(old: Plain, data: Dataset) -> Plain:
     network = _with_stand_ins(old["network"], _STAND_INS)
     network["names"] = tuple(_RENAMED.get(name, name) for name in network["names"])
     return {"type": "ranker", "index": index | {"fading": 0.8}, "signals": tuple(signals), "network": network}
+
+
+def _rescaled(ranker: Any) -> Any:
+    """What an item's users are like was read from their rare items too. The network's scales make up for the shift."""
+    data, network, popularity = ranker.data, ranker.network, ranker.signals[0]
+    before = popularity.updated(ranker.index.on(dataclasses.replace(data, fewest_users=1))).items
+    centre, spread, items = network.centre.copy(), network.spread.copy(), data.items_of.columns
+    for at, name in enumerate(network.names):
+        if name.startswith("item_users_") and len(items):
+            old, new = before[name][items], popularity.items[name][items]
+            ratio = (new.std() + 1e-6) / (old.std() + 1e-6)
+            centre[at], spread[at] = new.mean() + (centre[at] - old.mean()) * ratio, spread[at] * ratio
+    return dataclasses.replace(ranker, network=dataclasses.replace(network, centre=centre, spread=spread))
 
 
 def _rater(old: Plain, data: Dataset) -> Plain:
@@ -160,7 +175,7 @@ def _rater(old: Plain, data: Dataset) -> Plain:
 
 def _fitted_stand_ins(network: Plain, side: str, summaries: Plain, height: int) -> Plain:
     """By least squares on a sample of the users or items, weighted by how often each is likely to be asked about."""
-    counts = np.expm1(summaries.get("recent_log_count", summaries["log_count"]))
+    counts = np.expm1(summaries["recent_log_count" if "recent_log_count" in summaries else "log_count"])
     rows = np.arange(height)[:: -1 - height // 50_000]
     weights = np.sqrt(np.append(counts[rows].sum(), counts[rows[1:]]))  # the unknown one weighs as much as all others
     columns = {"constant": weights}

@@ -24,7 +24,7 @@ _TAGS = {f"trustjax.{name}": tag for tag, name in SAVED_TYPES.items()}
 _UNSAVED = {"name": "training data", "notes": (), "whole": None}  # of a data set
 
 
-class Encoder:
+class Flattener:
     """Equal arrays are written once, and so is a set of ids or a dataclass that stands in several places."""
 
     def __init__(self) -> None:

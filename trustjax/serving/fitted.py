@@ -12,10 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from trustjax.data.arrays import grown, rows_or_empty, take_known
-from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.dataset import Dataset
 from trustjax.data.graphs import Graphs
 from trustjax.data.ids import UNKNOWN
 from trustjax.data.merging import merged, merged_profiles
+from trustjax.data.profiles import Profiles
 from trustjax.graph.defence import Defence
 from trustjax.prepared import once
 from trustjax.serving import axes

@@ -11,7 +11,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.arrays import only_entries, take_known
-from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.dataset import Dataset
+from trustjax.data.profiles import Profiles
 from trustjax.serving.placement import Array
 
 _PENALTIES = 2.0 ** np.arange(-9, 12, 3)  # wide enough for targets in [0, 1] and for factors that barely train

@@ -10,9 +10,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.arrays import Rows, compressed, floats, holds, only_entries, pair_matrix
-from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.dataset import Dataset
 from trustjax.data.graphs import Graphs
 from trustjax.data.ids import UNKNOWN
+from trustjax.data.profiles import Profiles
 from trustjax.graph import walk
 from trustjax.serving.top import Lists, Shelf, best_first, first_unseen
 

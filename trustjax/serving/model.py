@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from trustjax import registry
-from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.dataset import Dataset
 from trustjax.data.ids import UNKNOWN, Ids, as_ids
 from trustjax.data.loading import load_activity
 from trustjax.data.merging import merged
+from trustjax.data.profiles import Profiles
 from trustjax.data.readers import DEFAULT_OPTIONS, ReadOptions, Source
 from trustjax.errors import InputError, require, require_choice
 from trustjax.files import PathLike

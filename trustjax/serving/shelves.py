@@ -11,8 +11,9 @@ import scipy.sparse as sp
 
 from trustjax.data.arrays import only_entries, rows_or_empty
 from trustjax.data.attributes import Attributes, Values
-from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.dataset import Dataset
 from trustjax.data.ids import as_categories, as_ids, value_text
+from trustjax.data.profiles import Profiles
 from trustjax.errors import InputError, require, require_choice
 from trustjax.prepared import once
 from trustjax.serving.top import Shelf

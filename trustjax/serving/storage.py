@@ -10,7 +10,7 @@ import numpy as np
 from trustjax.errors import InputError, require
 from trustjax.files import PathLike, replacing
 from trustjax.serving import archive, axes
-from trustjax.serving.encoding import Builder, Encoder, decode
+from trustjax.serving.encoding import Builder, Flattener, decode
 from trustjax.serving.fitted import Fitted
 
 FORMAT = 3
@@ -30,10 +30,10 @@ class Saved:
 
 def write(path: PathLike, saved: Saved) -> None:
     """Saves atomically. Equal content gives equal bytes."""
-    encoder = Encoder()
-    manifest = {"format": FORMAT, "written_by": VERSION, "content": encoder.encode(saved)}
+    flattener = Flattener()
+    manifest = {"format": FORMAT, "written_by": VERSION, "content": flattener.encode(saved)}
     with replacing(path, private=True) as file:
-        archive.write(file, manifest, encoder.arrays)
+        archive.write(file, manifest, flattener.arrays)
 
 
 def read(path: PathLike, signals: Sequence[type] = ()) -> Saved:

@@ -7,8 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.arrays import floats, grown, row_dots, rows_or_empty, take_known
-from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.dataset import Dataset
 from trustjax.data.ids import UNKNOWN
+from trustjax.data.profiles import Profiles
 from trustjax.prepared import once
 from trustjax.serving.biases import Biases
 from trustjax.serving.fold_in import RatingRule, RatingSolver, rating_from

@@ -23,7 +23,7 @@ from trustjax.trustblend.signals.users_alike import UsersAlike
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrustBlend(Config):
-    """A rating model on Bayesian factors, and a ranker on walks and spectral features. It needs no tuning."""
+    """A rating model on Bayesian factors, and a ranker on a list of signals. It needs no tuning."""
 
     name: ClassVar[str] = "trustblend"
     tasks: ClassVar[tuple[str, ...]] = ("both", "ratings", "lists")

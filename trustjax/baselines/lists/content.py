@@ -7,8 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.arrays import pair_matrix, rows_or_empty, unit_sparse_rows, with_values
-from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.dataset import Dataset
 from trustjax.data.ids import UNKNOWN
+from trustjax.data.profiles import Profiles
 from trustjax.errors import require
 from trustjax.prepared import once
 from trustjax.recipes.config import Config

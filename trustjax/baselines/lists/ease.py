@@ -6,7 +6,8 @@ from typing import Annotated, ClassVar
 import numpy as np
 import scipy.sparse as sp
 
-from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.dataset import Dataset
+from trustjax.data.profiles import Profiles
 from trustjax.errors import require
 from trustjax.recipes.config import Config
 from trustjax.recipes.hyperparameters import setting, tuned

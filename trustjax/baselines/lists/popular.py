@@ -8,7 +8,8 @@ import scipy.sparse as sp
 
 from trustjax.data.ageing import decay
 from trustjax.data.arrays import grown
-from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.dataset import Dataset
+from trustjax.data.profiles import Profiles
 from trustjax.prepared import once
 from trustjax.recipes.biases import WithBiases
 from trustjax.recipes.config import Config

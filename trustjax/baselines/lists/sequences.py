@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.dataset import Dataset
+from trustjax.data.profiles import Profiles
 from trustjax.serving.vectors import Vectors
 
 

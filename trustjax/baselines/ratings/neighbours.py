@@ -8,7 +8,8 @@ import scipy.sparse as sp
 
 from trustjax.baselines.ratings.partial import predict_or_fall_back, top_or_fall_back
 from trustjax.data.arrays import Rows, resized, rows_of, rows_or_empty
-from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.dataset import Dataset
+from trustjax.data.profiles import Profiles
 from trustjax.graph.rows import overlaps
 from trustjax.graph.similarity import centred, nearest_rows
 from trustjax.prepared import once

@@ -8,7 +8,8 @@ import scipy.sparse as sp
 
 from trustjax.baselines.ratings.partial import predict_or_fall_back, top_or_fall_back
 from trustjax.data.arrays import resized, rows_of, take_known
-from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.dataset import Dataset
+from trustjax.data.profiles import Profiles
 from trustjax.graph.random_walks import Walker, expected_ratings, item_similarity, make_walker
 from trustjax.graph.trust_walks import RatedGraph, Rule, trusted_means, trusted_table
 from trustjax.prepared import once

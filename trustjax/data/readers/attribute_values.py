@@ -28,7 +28,7 @@ _GROUPED = {mark: rf"^-?[1-9]\d{{0,2}}({mark}\d{{3}})+([.,]\d+)?$" for mark in "
 _YEAR = r"^([12]\d{3})(\.0)?$"
 
 
-class Values(NamedTuple):
+class FilledCells(NamedTuple):
     """A column's values that are not blank, the row of each, and the rows whose value does not fit the kind."""
 
     rows: np.ndarray
@@ -84,7 +84,7 @@ def guess_kind(name: str, cells: pa.Array, owners: np.ndarray, role: str) -> str
     return "category" if recurs else "label"
 
 
-def as_kind(kind: str, cells: pa.Array, *, has_commas: bool, time_format: str | None) -> Values:
+def as_kind(kind: str, cells: pa.Array, *, has_commas: bool, time_format: str | None) -> FilledCells:
     """Cells that are not blank as values of a kind. `has_commas` says whether commas may part a set's values."""
     every = np.arange(len(cells))
     if kind == "vector":
@@ -93,16 +93,16 @@ def as_kind(kind: str, cells: pa.Array, *, has_commas: bool, time_format: str | 
         listed = cells if is_list(cells.type) else _split(as_text(cells), has_commas)
         rows, words = np.asarray(pc.list_parent_indices(listed)), as_text(as_array(listed.flatten()))
         if kind not in ("set", "text"):
-            return Values(every[:0], pa.array([], pa.float64() if kind in ("number", "date") else TEXT), every)
+            return FilledCells(every[:0], pa.array([], pa.float64() if kind in ("number", "date") else TEXT), every)
         filled = np.asarray(pc.not_equal(words, ""))
-        return Values(rows[filled], as_categories(words.filter(filled)) if kind == "set" else words.filter(filled))
+        return FilledCells(rows[filled], as_categories(words.filter(filled)) if kind == "set" else words.filter(filled))
     if kind == "text":
-        return Values(every, as_text(cells))
+        return FilledCells(every, as_text(cells))
     if kind in ("category", "label"):
-        return Values(every, as_categories(as_text(cells)))
+        return FilledCells(every, as_categories(as_text(cells)))
     numbers = _numbers(cells) if kind == "number" else _dates(cells, time_format)
     fits = np.abs(numbers) <= values.LARGEST
-    return Values(every[fits], pa.array(numbers[fits]), every[~fits & ~np.isnan(numbers)])
+    return FilledCells(every[fits], pa.array(numbers[fits]), every[~fits & ~np.isnan(numbers)])
 
 
 def _share(cells: pa.Array, pattern: str) -> float:
@@ -179,7 +179,7 @@ def _are_vectors(cells: pa.Array) -> bool:
     return values.are_numbers(sample) and "." in "".join(sample)
 
 
-def _vectors(cells: pa.Array) -> Values:
+def _vectors(cells: pa.Array) -> FilledCells:
     """Those of the usual length, whose numbers are all finite."""
     parts = [_vector_numbers(cells[at : at + _SAMPLE]) for at in range(0, len(cells), _SAMPLE)]
     lengths, numbers = (np.concatenate(each) for each in zip(*parts, strict=True))
@@ -188,7 +188,7 @@ def _vectors(cells: pa.Array) -> Values:
     rows, fits = np.flatnonzero(lengths == size), np.isfinite(matrix).all(axis=1)
     misfits = np.union1d(np.flatnonzero((lengths != size) & (lengths > 0)), rows[~fits & ~np.isnan(matrix).all(axis=1)])
     matrix = matrix if fits.all() else matrix[fits]
-    return Values(rows[fits], pa.FixedSizeListArray.from_arrays(pa.array(matrix.ravel()), size), misfits)
+    return FilledCells(rows[fits], pa.FixedSizeListArray.from_arrays(pa.array(matrix.ravel()), size), misfits)
 
 
 def _vector_numbers(cells: pa.Array) -> tuple[np.ndarray, np.ndarray]:

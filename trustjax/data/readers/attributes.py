@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trustjax.data.ids import TEXT, UNKNOWN, Ids, as_text
-from trustjax.data.readers.attribute_values import Values, as_kind, distinct_pairs, guess_kind
+from trustjax.data.readers.attribute_values import FilledCells, as_kind, distinct_pairs, guess_kind
 from trustjax.data.readers.cells import Reading, Source
 from trustjax.data.readers.columns import find_column
 from trustjax.data.readers.entries import kept_ids, left_out
@@ -48,7 +48,7 @@ class AttributeRows(NamedTuple):
 
 class _Column(NamedTuple):
     kind: str
-    values: Values | None
+    values: FilledCells | None
     remark: str = ""
 
 
@@ -189,7 +189,7 @@ def _read_column(table: Table, key: str, name: str, owners: np.ndarray, kind: st
     rows, values = rows[found.rows], found.values
     if values.type == TEXT:
         values = pc.utf8_slice_codeunits(values, 0, _LONGEST_TEXT if kind == "text" else MAX_ID_LENGTH)
-    return _Column(kind, Values(rows, values), remark)
+    return _Column(kind, FilledCells(rows, values), remark)
 
 
 def _filled(table: Table, parts: list[pa.Array]) -> tuple[np.ndarray, pa.Array]:
@@ -206,7 +206,7 @@ def _filled(table: Table, parts: list[pa.Array]) -> tuple[np.ndarray, pa.Array]:
     return np.flatnonzero(np.concatenate(filled)), cells[0] if len(cells) == 1 else pa.concat_arrays(cells)
 
 
-def _by_id(kind: str, found: Values, owners: np.ndarray, size: int) -> pa.Array:
+def _by_id(kind: str, found: FilledCells, owners: np.ndarray, size: int) -> pa.Array:
     """One value for each of so many ids. `owners` has each row's id, or -1 if the row was left out."""
     owners, values = owners[found.rows], found.values
     if (owners < 0).any():

@@ -21,7 +21,7 @@ _LEAST_GOALS = 0.01
 _LISTED = 12
 
 
-class Kinds(NamedTuple):
+class EventWords(NamedTuple):
     """Each word's meaning in sorted order, each row's position among those words, and notes on them."""
 
     meanings: dict[str, str]
@@ -43,16 +43,16 @@ def given_meanings(options: ReadOptions, known: Mapping[str, str] | None) -> dic
     return dict(sorted(given.items()))
 
 
-def read_kinds(table: Table, known: Mapping[str, str] | None, ratings: int) -> Kinds:
+def read_kinds(table: Table, known: Mapping[str, str] | None, ratings: int) -> EventWords:
     """Settles the words of a table's event column, beside so many rows of `ratings`, and leaves out ignored rows."""
     label, given = table.reading.label, given_meanings(table.reading.options, known)
     if "event" not in table.columns:
         require(known is not None or not given, f"{label} has no column for --event_kinds; name it with --event_column")
-        return Kinds(given)
+        return EventWords(given)
     cells, codes = table.distinct("event")
     words, stated = list(map(event_word, cells.to_pylist())), given | dict(known or {})
     if not any(words):
-        return Kinds(given)
+        return EventWords(given)
     if "" in words and OTHERS not in stated:
         is_blank = np.array([not word for word in words])[codes]
         table.check(is_blank, "event", "the kind of event is blank", "rows with no kind of event")
@@ -75,7 +75,7 @@ def read_kinds(table: Table, known: Mapping[str, str] | None, ratings: int) -> K
     positions = np.array([places.get(word, places.get(OTHERS, 0)) for word in words], np.int16)
     listed = ", ".join(f"{word} = {meanings[word]} ({count:,})" for word, count in counts.items())
     kind = int(positions[0]) if (positions == positions[0]).all() else positions[codes]
-    kinds = Kinds(meanings, kind, (f"kinds of event: {listed}{remark}",))
+    kinds = EventWords(meanings, kind, (f"kinds of event: {listed}{remark}",))
     table.leave_out(kinds.rows("ignore"), "rows of an ignored kind")
     return kinds
 

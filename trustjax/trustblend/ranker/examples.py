@@ -17,7 +17,7 @@ from trustjax.trustblend.ranker.query import Query
 from trustjax.trustblend.ranker.ranker import Ranker
 from trustjax.trustblend.training import Examples
 
-_FOLDS = 7  # a hold-out of a seventh leaves the data much as it will be when serving
+_FOLDS = 5, 7  # the fewest and most: a small hold-out leaves the data as it will be, and a large one saves time
 _CUTS = (0.87, 0.77, 0.67, 0.57, 0.47)  # shares of the events
 _AHEAD = 0.2  # the share of the events after a cut that are its targets
 _NEW_ITEMS, _NEW_USERS = 0.1, 0.04  # hidden whole, if they have attributes; half of those users lose their links too
@@ -48,7 +48,10 @@ def hold_outs(data: Dataset, seed: int) -> Iterator[HoldOut]:
         train = dataclasses.replace(split.train, declared_scale=data.fixed_scale, whole=data, repeats=repeats)
         test = dataclasses.replace(split.test, declared_scale=data.fixed_scale)
         wanted = test.liked & data.connects[test.item]
-        yield HoldOut(train, pair_matrix(test.user[wanted], test.item[wanted], data.shape), hidden)
+        relevant = pair_matrix(test.user[wanted], test.item[wanted], data.shape)
+        for each in data, split.train, split.test, test:  # training takes most memory while a hold-out is in use
+            each.release_pairs()
+        yield HoldOut(train, relevant, hidden)
 
 
 def _by_time(data: Dataset) -> Iterator[tuple[Split, None]]:
@@ -62,9 +65,9 @@ def _by_time(data: Dataset) -> Iterator[tuple[Split, None]]:
 
 def _at_random(data: Dataset, seed: int) -> Iterator[tuple[Split, np.ndarray | None]]:
     rng, shared = np.random.default_rng(seed), data.connects[data.item]
-    folds = np.full(len(data), -1, np.int8)
-    folds[shared] = rng.permutation(np.count_nonzero(shared)) % _FOLDS
-    for fold in range(_FOLDS):
+    folds, count = np.full(len(data), -1, np.int8), int(np.clip(1_000_000 // (shared.sum() + 1), *_FOLDS))
+    folds[shared] = rng.permutation(np.count_nonzero(shared)) % count
+    for fold in range(count):
         items = data.connects & (rng.random(len(data.items)) < _NEW_ITEMS) if data.item_attributes else None
         hidden = np.zeros(len(data.items), bool) if items is None else items
         draws = rng.random(len(data.users)) if data.user_attributes else np.ones(len(data.users))

@@ -108,9 +108,9 @@ class Index:
 
     def age(self, own: Dataset) -> np.ndarray:
         """Each pair's age, or 0 without times."""
-        if not self.timed or own.time is None:
+        if not self.timed or own.events.time is None:
             return np.zeros(len(own.item), np.float32)
-        return self.data.clock.age(own.time)
+        return own.age if own is self.data else self.data.clock.age(own.time)
 
     @stored
     def items_of(self) -> Annotated[Rows, "users items"]:

@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.arrays import only_entries, pair_keys, scrambled, sorted_matrix
-from trustjax.data.dataset import Profiles
 from trustjax.data.ids import UNKNOWN
+from trustjax.data.profiles import Profiles
 from trustjax.prepared import once
 from trustjax.serving.top import Shelf
 from trustjax.trustblend.ranker.index import Index
@@ -67,7 +67,7 @@ class Query:
         pairs = self.own.pairs
         # Ties are broken by a hash, so that one more item changes a long history by only one.
         chosen = chosen[pair_keys(pairs.user[chosen], scrambled(pairs.item[chosen])).argsort()]
-        time = pairs.time if self.index.timed else None
+        time = self.own.time if self.index.timed else None
         if time is not None:
             chosen = chosen[np.lexsort((-time[chosen], pairs.user[chosen]))]
         users = pairs.user[chosen]

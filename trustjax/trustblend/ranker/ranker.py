@@ -7,8 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from trustjax.data.arrays import holds, pair_matrix
-from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.dataset import Dataset
 from trustjax.data.ids import UNKNOWN
+from trustjax.data.profiles import Profiles
 from trustjax.errors import InputError
 from trustjax.graph.walk import distinct
 from trustjax.serving.top import Lists, Shelf, best_first, first_unseen, side_by_side

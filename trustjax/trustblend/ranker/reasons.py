@@ -6,9 +6,9 @@ import numpy as np
 import scipy.special
 
 from trustjax.data.arrays import holds, only_entries, pair_keys, pair_matrix, row_numbers
-from trustjax.data.dataset import Profiles
 from trustjax.data.graphs import Graphs
 from trustjax.data.ids import UNKNOWN
+from trustjax.data.profiles import Profiles
 from trustjax.graph import walk
 from trustjax.serving.answers import REASONS
 from trustjax.serving.shelves import liked_by

@@ -22,7 +22,7 @@ class Signal(Protocol):
 
     @property
     def proposals(self) -> int:
-        """How many candidates it may propose."""
+        """How many candidates it may propose. With none, it needs no `propose`."""
 
     @classmethod
     def fit(cls, index: Index, run: Run) -> Self | None:

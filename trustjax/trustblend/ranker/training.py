@@ -27,7 +27,7 @@ _ENOUGH_LISTS, _ENOUGH_USERS, _ENOUGH_PAIRS = 10_000, 30_000, 2_000_000
 _VALIDATION_USERS = 1500  # in each hold-out, or a sixth of the users if that is fewer
 _FEWEST_LISTS = 100  # with fewer, validation could not tell a gain from luck
 _SHELVES, _SHELF_SHARE = 4, 1 / 24  # random shelves in each hold-out, and the share of the items on each
-_MOST_ON_A_SHELF = 0.1  # of a hold-out's users
+_MOST_ON_A_SHELF = 200  # users, or a tenth of the hold-out's if that is fewer
 
 
 class Material(NamedTuple):
@@ -63,18 +63,19 @@ def fitted(index: Index, signals: Sequence[Any], run: Run) -> Ranker:
 def gather(index: Index, signals: Sequence[Any], run: Run) -> Material:
     """Each hold-out is described by signals that never saw it. No user both trains and validates."""
     data, rng = index.data, np.random.default_rng(run.seed)
-    share = min(1 / 6, _VALIDATION_USERS / np.diff(data.items_of.starts).astype(bool).sum().clip(1))
-    validates = rng.random(len(data.users)) < share * (run.validation is None)
+    active = np.count_nonzero(np.bincount(data.user[data.connects[data.item]]))
+    validates = rng.random(len(data.users)) < min(1 / 6, _VALIDATION_USERS / (active or 1)) * (run.validation is None)
     training, validation, checked, plain, described, pairs = [], [], 0, 0, 0, 0
     for held in hold_outs(data, run.seed):
         if not (len(held.train) and held.relevant.nnz):
             continue
+        pairs += len(held.train)
         ranker = fitted(index.on(held.train), signals, run)
         for number, (shelf, relevant) in enumerate(_shelves(held, rng)):
             users = rng.permutation(np.flatnonzero(np.diff(relevant.indptr)))[:_ENOUGH_USERS]
             taught, asked = users[~validates[users]], users[validates[users]]
             if number == 0:
-                most, described = int(_MOST_ON_A_SHELF * len(users)), described + len(users)
+                most, described = min(_MOST_ON_A_SHELF, len(users) // 10), described + len(users)
             elif held.hidden is None or number > 1:
                 taught = taught[:most]
             lists = marked_lists(ranker, taught, relevant[taught], shelf, _SAMPLED, int(rng.integers(2**31)))
@@ -84,7 +85,6 @@ def gather(index: Index, signals: Sequence[Any], run: Run) -> Material:
             if number == 0 and checked < _VALIDATION_USERS:
                 validation += marked_lists(ranker, asked, relevant[asked], shelf, ranker.width)
                 checked += len(asked)
-        pairs += len(held.train)
         if plain >= _ENOUGH_LISTS or described >= _ENOUGH_USERS or pairs >= _ENOUGH_PAIRS:
             break
     return Material(training, validation, checked)

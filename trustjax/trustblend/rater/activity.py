@@ -11,7 +11,8 @@ import scipy.sparse as sp
 
 from trustjax.data.arrays import only_entries, resized, row_numbers
 from trustjax.data.attributes import Attributes
-from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.dataset import Dataset
+from trustjax.data.profiles import Profiles
 from trustjax.prepared import once
 from trustjax.trustblend.rater.levels import Levels
 

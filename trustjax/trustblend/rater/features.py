@@ -8,8 +8,9 @@ import numpy as np
 from trustjax.data.arrays import Rows, rows_of, rows_or_empty, with_values
 from trustjax.data.attributes import Attributes
 from trustjax.data.clock import Clock
-from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.dataset import Dataset
 from trustjax.data.graphs import Graphs
+from trustjax.data.profiles import Profiles
 from trustjax.graph.cosines import taste_cosines
 from trustjax.graph.walk import padded
 from trustjax.prepared import once, stored

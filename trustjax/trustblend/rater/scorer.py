@@ -5,7 +5,8 @@ import dataclasses
 import numpy as np
 import scipy.special
 
-from trustjax.data.dataset import Dataset, Profiles
+from trustjax.data.dataset import Dataset
+from trustjax.data.profiles import Profiles
 from trustjax.serving.scorer import Distribution, Prediction
 from trustjax.trustblend.network import Network
 from trustjax.trustblend.rater.features import PAIRS_AT_ONCE, Describer

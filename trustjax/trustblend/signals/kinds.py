@@ -51,9 +51,6 @@ class Kinds:
         own, counts = query.own, self._counts(query.own)
         return counts, self._summaries("user", own, own.user, len(query.rows), counts)
 
-    def propose(self, query: Query, found: Any, count: int) -> np.ndarray:
-        return np.zeros((len(query.rows), 0), np.int32)
-
     def features(self, query: Query, found: Any, items: np.ndarray) -> dict[str, Array]:
         counts, of_users = found
         _, *own = walk.values_at(query.own.matrix(), np.log1p(np.column_stack(counts)), items)

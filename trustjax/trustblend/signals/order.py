@@ -74,7 +74,7 @@ class Order:
         counts = ~np.isin(meanings_of(data.kinds), (UNRATED, DISLIKE))[events.kind] & data.connects[events.item]
         counts &= data.per_event(np.ones(len(data), bool), False) & ~np.isnan(events.time)
         if (total := counts.sum()) > self.newest:
-            counts &= data.clock.age(events.time) < self.newest / total
+            counts &= events.time >= data.clock.ticks[int((1 - self.newest / total) * len(data.clock.ticks))]
         user, item, time = events.user[counts], events.item[counts], events.time[counts]
         order = np.lexsort((scrambled(item + np.int64(7919) * user), time, user))
         return user[order], item[order], time[order]

@@ -49,7 +49,8 @@ class Peers:
     def updated(self, index: Index) -> "Peers":
         data, active = index.data, np.diff(index.data.items_of.starts) > 0
         assert data.user_attributes is not None
-        holders = only_entries(data.user_attributes.holders, active[data.user_attributes.holders.indices])
+        tokens = data.user_attributes.tokens
+        holders = only_entries(tokens, active[row_numbers(tokens)]).T.tocsr()
         enough = np.diff(holders.indptr) >= data.fewest_users
         scale = enough / (holders.sum(axis=1) + self.smoothing)
         holders = with_values(holders, holders.data * scale[row_numbers(holders)])

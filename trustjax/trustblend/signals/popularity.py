@@ -41,7 +41,10 @@ class Popularity:
         }
         features = {"item_popularity": popularity, "item_liked": (index.likes + 0.5) / (counts + 1)}
         for name, values in of_users.items():
-            features[f"item_users_{name}"] = floats(values) @ shared / np.maximum(counts, 1)
+            sums = floats(values) @ shared  # an item that connects nobody gets the mean of the others
+            features[f"item_users_{name}"] = np.where(
+                data.connects, sums / counts.clip(1), sums.sum() / (shared.nnz or 1)
+            )
         if "preference" in index.edge_values:
             preferences = index.matrix(index.items_of.values[:, index.edge_values.index("preference")])
             features["item_preference"] = preferences.sum(axis=0) / (counts + self.shrinkage)

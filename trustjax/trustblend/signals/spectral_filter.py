@@ -56,8 +56,9 @@ class SpectralFilter:
         # All parts of the data get one rank and one shape, and so share compiled code.
         rows = len(whole.users), int(np.count_nonzero(whole.item_counts))
         rank = min(2 ** int(np.log2(np.clip(_MOST_CELLS / sum(rows), 32, 256))), max(min(*rows, len(items)) // 4, 1))
-        own, room = _interest(index), (len(whole.items_of.columns), whole.graphs.ties.nnz)
+        own, room = _interest(index), (int(whole.item_counts[items].sum()), whole.graphs.ties.nnz)
         own = compressed(own.data, np.cumsum(whole.connects, dtype=np.int32)[own.indices] - 1, own.indptr, len(items))
+        data.release_pairs()  # a fit takes most memory here
         values, item, scale, trustee = spectral_filter(own, data.graphs.ties, rank, room, seed=run.seed, mesh=run.mesh)
         gains = values - np.float32(0.9) * values[-1]  # fading the last components out beats cutting them off
         vectors = ItemVectors.of("filter", items, item, len(data.items), gains=gains, bands=(8, 24, 56, 120))

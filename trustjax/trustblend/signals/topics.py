@@ -12,7 +12,7 @@ from trustjax.trustblend.ranker.index import Index
 from trustjax.trustblend.ranker.query import Query
 from trustjax.trustblend.ranker.vectors import ItemVectors
 
-_RANK, _SAMPLED_ITEMS = 128, 20_000
+_RANK, _ROWS_FOR_A_TOPIC, _SAMPLED_ITEMS = 128, 4, 20_000
 _MOST_CELLS = 2**26  # items and tokens times the rank: 256 MiB
 
 
@@ -37,7 +37,11 @@ class Topics:
             sample = catalogue.tokens[:: 1 + len(catalogue.listed) // _SAMPLED_ITEMS]
             if not (words := only_entries(sample, is_text[catalogue.attribute_of[sample.indices]])).nnz:
                 return None
-            rank = int(np.clip(min(min(words.shape) // 4, _MOST_CELLS // sum(catalogue.tokens.shape)), 1, _RANK))
+            rank = int(
+                np.clip(
+                    min(min(words.shape) // _ROWS_FOR_A_TOPIC, _MOST_CELLS // sum(catalogue.tokens.shape)), 1, _RANK
+                )
+            )
             basis = truncated_svd(FixedMatrix.from_scipy(words), rank, rounds=2, seed=run.seed).right
             fields = {"gains": np.ones(rank, np.float32), "for_all": True, "gain": 1.0}
             return cls(basis, ItemVectors.of("topics", np.zeros(0, int), basis[:0], 0, **fields)).updated(index)

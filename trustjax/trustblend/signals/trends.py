@@ -33,12 +33,11 @@ class Trends:
 
     def updated(self, index: Index) -> "Trends":
         data, (counts, rise) = index.data, index.decayed
-        first, last = np.full(len(rise), np.inf), np.full(len(rise), -np.inf)
+        first, idle = np.full(len(rise), np.inf), np.ones(len(rise), np.float32)
         np.minimum.at(first, data.item, data.first_time)
-        np.maximum.at(last, data.item, data.time)
+        np.minimum.at(idle, data.item, index.age(data))
         features = {f"trend_{at}": count + self.least_count for at, count in enumerate(counts)} | {"trend": rise}
-        features["trend_age"] = data.clock.age(first) + self.least_age
-        features["trend_idle"] = data.clock.age(last) + self.least_age
+        features |= {"trend_age": data.clock.age(first) + self.least_age, "trend_idle": idle + self.least_age}
         return dataclasses.replace(self, items={name: floats(np.log(each)) for name, each in features.items()})
 
     def read(self, query: Query) -> dict[str, np.ndarray]:

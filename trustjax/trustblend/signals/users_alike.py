@@ -19,13 +19,14 @@ class UsersAlike:
     """A walk from the user's items to their users, and on to those users' items.
 
     Attributes:
-        neighbours: How many users are kept.
+        neighbours, closest: How many users are kept, and how many of the first are also a group of their own.
         budget, wide_budget: For proposals; and for neighbours and features, where sampling costs more accuracy.
         smoothing, gain: As in `ranker.neighbours`.
     """
 
     proposals: int = 56
     neighbours: int = 200
+    closest: int = 20
     budget: walk.Budget = walk.Budget(10_000)
     wide_budget: walk.Budget = walk.Budget(40_000)
     smoothing: float = 0.01
@@ -48,5 +49,7 @@ class UsersAlike:
         return neighbours.their_items(query, alike, count, self.budget)
 
     def features(self, query: Query, alike: walk.Reached, items: np.ndarray) -> dict[str, Array]:
-        features, reach = neighbours.describe(query, "alike", alike, items, self.wide_budget, self.gain, self.smoothing)
-        return features | {REACH: reach}
+        options = items, self.wide_budget, self.gain, self.smoothing
+        features, reach = neighbours.describe(query, "alike", alike, *options)
+        closest = walk.Reached(*(each[:, : self.closest] for each in alike))
+        return features | neighbours.describe(query, "closest", closest, *options)[0] | {REACH: reach}

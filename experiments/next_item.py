@@ -39,10 +39,11 @@ _USERS_IN_A_BATCH = 128  # RecTools' default
 def scores(model: trustjax.Model, folder: Path, part: str) -> tuple[float, float]:
     """Recall and NDCG over every user of `valid` or `test`."""
     data = model.fitted.data
-    if part == "test":
-        valid = pyarrow.csv.read_csv(folder / "valid.csv.gz")
-        valid = valid.filter(pa.array(data.items.find(as_ids(valid["item"])) != UNKNOWN))
-        model = model.beside(load_activity(data, None, DEFAULT_OPTIONS, interactions=valid))
+    valid = trustjax.load_test(interactions=folder / "valid.csv.gz")
+    if part == "test" and not valid.also_in(data).all():
+        rows = pyarrow.csv.read_csv(folder / "valid.csv.gz")
+        rows = rows.filter(pa.array(data.items.find(as_ids(rows["item"])) != UNKNOWN))
+        model = model.beside(load_activity(data, None, DEFAULT_OPTIONS, interactions=rows))
     tested = trustjax.load_test(interactions=folder / f"{part}.csv.gz")
     rows, relevant, totals = validation_users(trustjax.Split(data, tested), len(tested.users))
     found = list_scores(model.lists(data.users.names.take(rows), TOP).items, relevant, totals, TOP)
@@ -97,10 +98,14 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("models", nargs="*", default=["trustblend", "sasrec"], help="each perhaps with :key=value,...")
     parser.add_argument("--part", choices=("test", "valid"), default="test", help="use valid to choose settings")
+    parser.add_argument("--attributes", action="store_true", help="use the catalogue in FOLDER/items.csv.gz")
+    parser.add_argument("--with_valid", action="store_true", help="train on `valid` too, as a product would")
     parser.add_argument("--rectools", metavar="PYTHON", help="the Python of an environment that has RecTools")
     parser.add_argument("--epoch", action="store_true", help="time an epoch of sasrec instead")
     flags = parser.parse_intermixed_args()
-    train = trustjax.load_data(interactions=flags.folder / "train.csv.gz")
+    parts = [pyarrow.csv.read_csv(flags.folder / f"{name}.csv.gz") for name in ("train", "valid")]
+    catalogue = flags.folder / "items.csv.gz" if flags.attributes else None
+    train = trustjax.load_data(interactions=pa.concat_tables(parts[: 1 + flags.with_valid]), item_attributes=catalogue)
     if not flags.epoch:
         print_table(flags.folder, train, flags.models, flags.part, flags.rectools)
         return

@@ -60,6 +60,20 @@ def test_recommend_takes_back_every_id_it_prints(run):
     assert [(row["user"], row["rank"], row["item"]) for row in chosen] == [("'=dan", "1", "z")]
 
 
+@pytest.mark.parametrize("output", ["lists.csv", "lists.parquet"])
+def test_long_results_are_written_in_parts(run, monkeypatch, output):
+    run("recommend", "--model_file=bias.model", f"--output=whole-{output}")
+    asked, recommend = [], trustjax.Model.recommend
+    monkeypatch.setattr("trustjax.cli.serving._ROWS_AT_ONCE", 1)
+    monkeypatch.setattr(
+        trustjax.Model, "recommend", lambda *call, **more: asked.append(call) or recommend(*call, **more)
+    )
+    run("recommend", "--model_file=bias.model", f"--output={output}")
+    read = pyarrow.parquet.read_table if output.endswith("parquet") else lambda name: Path(name).read_text()
+    assert read(output) == read(f"whole-{output}")
+    assert [len(users) for _, users, _ in asked] == [1, 1, 1, 1]
+
+
 def test_formats(run):
     flags = "recommend", "--model_file=bias.model", "--top=1"
     assert json.loads(run(*flags, "--format=jsonl").out.splitlines()[0])["user"] == "=dan"

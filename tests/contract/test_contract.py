@@ -232,7 +232,8 @@ def test_it_takes_in_new_activity(name, item, fitted, tmp_path):
     assert "new" in changed.data.users
     assert "new" not in model.data.users
     if name in RATERS and name != "tidaltrust":  # which ignores one's own ratings
-        assert changed.predict("new", "i1") > model.predict("new", "i1")
+        opposite = model.with_activity([("new", "i1", 1), ("new", item, 1), ("u2", best, 1)])
+        assert changed.predict("new", "i1") > opposite.predict("new", "i1") + 0.2
     changed.save(tmp_path / "model")
     loaded = trustjax.load(tmp_path / "model")
     assert loaded.recent is None

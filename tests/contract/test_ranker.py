@@ -13,6 +13,8 @@ from conftest import fit_lists, is_clear_gain, links, listed, ndcg, triples
 import trustjax
 from trustjax.data.events import GOAL, Events, Links
 from trustjax.data.ids import TEXT, Ids
+from trustjax.data.loading import with_attributes
+from trustjax.data.readers import AttributeRows
 from trustjax.serving import answers
 from trustjax.trustblend.ranker import index as index_module
 from trustjax.trustblend.ranker import vectors
@@ -76,7 +78,9 @@ def test_one_list_takes_no_memory_that_grows_with_the_data():
         """Everyone has item 0 and trusts user 0, who has every item."""
         ids, rows, hub = Ids(pa.array(np.arange(size)).cast(TEXT)), np.arange(size), np.zeros(size, int)
         events = Events.of(np.r_[rows, hub, rows], np.r_[hub, rows, rows // 2], GOAL, count=1)
-        model = fit_lists(trustjax.Dataset(ids, ids, events, Links.of(rows, hub)), epochs=0)
+        catalogue = AttributeRows(ids.names, "item", (), {"genre": ("category", pa.array(rows % 9).cast(TEXT))})
+        data = with_attributes(trustjax.Dataset(ids, ids, events, Links.of(rows, hub)), catalogue, None)
+        model = fit_lists(data, epochs=0)
         model.recommend(7, 200)
         tracemalloc.start()
         model.recommend(7, 200)

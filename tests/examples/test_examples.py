@@ -68,11 +68,19 @@ def test_a_pages_examples_run(page, command, small, capsys):
 
 
 def test_links_between_pages_resolve():
-    targets = [
-        (page, target) for page in PAGES for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+        return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+    found = [
+        (page.parent / (target or page.name), anchor)
+        for page in (*PAGES, ROOT / "CHANGELOG.md")
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text("utf-8"))
     ]
-    assert targets
-    assert [target for page, target in targets if not (page.parent / target).exists()] == []
+    assert found
+    assert [
+        (path, anchor) for path, anchor in found if not path.exists() or (anchor and anchor not in anchors(path))
+    ] == []
 
 
 def test_every_flag_and_public_name_is_documented(command):

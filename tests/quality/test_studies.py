@@ -164,6 +164,9 @@ def test_a_class_of_your_own_goes_by_module_and_name(command):
         ("spam.py --help", "--quick"),
         ("benchmark.py --contenders=bias,bias:given --ranks=2", "one step at rank 2"),
         ("blend_ablation.py", "linked users' residuals"),
+        ("signals.py --help", "--ablation"),
+        ("speed.py --help", "new_items"),
+        ("large.py --help", "--catalogue"),
         ("scaling.py --shapes=tiny --models=popular", "new activity and a list"),
     ],
 )

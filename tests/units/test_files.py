@@ -1,9 +1,11 @@
 """Writing files: nothing is lost, left behind or exposed."""
 
 import concurrent.futures
+import errno
 import io
 import os
 import stat
+import struct
 import subprocess
 import sys
 import zipfile
@@ -79,6 +81,35 @@ def test_a_replaced_file_keeps_its_owner(tmp_path):
     os.chown(path, 1234, 5678)
     write_text(path, "new", private=True)
     assert (path.stat().st_uid, path.stat().st_gid, path.read_text()) == (1234, 5678, "new")
+
+
+def test_a_mount_that_refuses_chmod_can_still_replace_a_file(tmp_path, monkeypatch):
+    def refuse(*arguments, **options):
+        raise PermissionError(errno.EPERM, "Operation not permitted")
+
+    write_text(path := tmp_path / "model", "old")
+    for name in "chmod", "chown":
+        monkeypatch.setattr(os, name, refuse)
+    check_writable(path)
+    write_text(path, "new")
+    assert (path.read_text(), mode(path)) == ("new", 0o600)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="ACLs are Linux's")
+def test_a_replaced_file_gains_no_reader_from_its_folders_acl(tmp_path):
+    write_text(path := tmp_path / "model", "old")
+    path.chmod(0o640)
+    entries = [(1, 6, -1), (2, 4, 1234), (4, 4, -1), (16, 4, -1), (32, 0, -1)]  # the user 1234 may read
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    try:
+        os.setxattr(tmp_path, "system.posix_acl_default", acl)
+    except OSError:
+        pytest.skip("this file system has no ACLs")
+    write_text(tmp_path / "table", "")
+    write_text(path, "new")
+    assert "system.posix_acl_access" in os.listxattr(tmp_path / "table")
+    assert "system.posix_acl_access" not in os.listxattr(path)
+    assert mode(path) == 0o640
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_draft(tmp_path):

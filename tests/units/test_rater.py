@@ -10,7 +10,9 @@ from conftest import RATINGS, links, rmse, triples, with_ratings
 
 import trustjax
 from trustjax.data.arrays import rows_of, unit_rows
+from trustjax.data.clock import Clock
 from trustjax.data.events import GOAL, Events, joined, take
+from trustjax.data.ids import as_ids
 from trustjax.data.splits import cut_at
 from trustjax.training.run import Run
 from trustjax.trustblend.network import Network
@@ -18,9 +20,10 @@ from trustjax.trustblend.rater import gaussians
 from trustjax.trustblend.rater.activity import Activity
 from trustjax.trustblend.rater.examples import Fitter
 from trustjax.trustblend.rater.levels import Levels
-from trustjax.trustblend.rater.recency import Clock
+from trustjax.trustblend.rater.posterior import expected_ratings
 from trustjax.trustblend.rater.scorer import Rater
-from trustjax.trustblend.rater.similarity import similarity_sums
+from trustjax.trustblend.rater.similarity import sums_by_attributes, sums_by_embedding
+from trustjax.trustblend.rater.summaries import Summariser
 from trustjax.trustblend.rater.training import learn_rater
 
 PLANTED = {"users": 900, "items": 200, "ratings": 20_000, "links": 7000, "communities": 5, "tail": 0.5, "seed": 3}
@@ -30,8 +33,13 @@ def learn(data, run=None, **options):
     return learn_rater(data, run or Run(), **{"rank": 8, "sweeps": None, "folds": 10, "epochs": 8} | options)[0]
 
 
+def predicted(rater, users, items, fresh=False):
+    profiles = rater.describer.data.profiles(np.asarray(users, np.int32))._replace(fresh=fresh)
+    return rater.predict(profiles, np.arange(len(users)), np.asarray(items))
+
+
 def error(rater, train, test):
-    return np.sqrt(np.mean((rater.predict(train, *test.rows_in(train)).rating - test.rating) ** 2))
+    return np.sqrt(np.mean((predicted(rater, *test.rows_in(train)).rating - test.rating) ** 2))
 
 
 def examples_of(data, folds=4):
@@ -64,7 +72,7 @@ def unpacked(side, row):
 
 @pytest.mark.parametrize("library", ["numpy", "jax"])
 def test_a_variational_update_equals_dense_algebra(fitted, library):
-    items, rng = fitted[0].describer.factors.items, np.random.default_rng(0)
+    items, rng = fitted[0].describer.posterior.items, np.random.default_rng(0)
     ratings, rated = (
         rng.normal(size=(10, len(items.mean))),
         rng.random((10, len(items.mean))) < np.arange(10)[:, None] / 20,
@@ -103,18 +111,18 @@ def test_a_variational_update_equals_dense_algebra(fitted, library):
 
 
 def test_a_ratings_moments_equal_those_of_draws(fitted):
-    factors, rng, row = fitted[0].describer.factors, np.random.default_rng(0), np.array([3])
+    factors, rng, row = fitted[0].describer.posterior, np.random.default_rng(0), np.array([3])
     p, q = (
         rng.multivariate_normal(side.mean[3], unpacked(side, 3), 200_000) for side in (factors.users, factors.items)
     )
     drawn = (p[:, :-1] * q[:, :-1]).sum(axis=1) + p[:, -1] + q[:, -1]
-    mean = factors.mean(factors.users, row, row)
+    mean = expected_ratings(factors.users.mean, factors.items.mean, row, row)
     variance, _ = factors.variances(factors.users, row, row, mean)
     np.testing.assert_allclose([*mean, *variance], [drawn.mean(), drawn.var()], atol=5e-3)
 
 
 def test_a_user_without_ratings_gets_what_solving_for_them_gives(model):
-    factors, idle = model.fitted.rater.describer.factors, np.append(model.data.user_counts == 0, True)
+    factors, idle = model.fitted.rater.describer.posterior, np.append(model.data.user_counts == 0, True)
     solved = factors.solve_users(Activity.of_everyone(model.data, model.fitted.rater.levels))
     assert factors.users.mean[idle].std(axis=0).max() > 0.05
     for name, table in vars(factors.users).items():  # solving in float32 misses a certainty of 0 by about 4e-5
@@ -135,17 +143,28 @@ def test_sums_by_similarity_equal_dense_products():
     dense[5] = rng.normal(1, 1, 2000)  # long enough to be sampled
     weights = np.maximum(places[:4] @ places.T, 0) ** 2
     rows, asked = np.indices((6, 4)).reshape(2, -1)
-    got = similarity_sums(rows_of(sp.csr_array(dense)), places, rows, places[asked], 256).reshape(2, 6, 4)
+    got = sums_by_embedding(rows_of(sp.csr_array(dense)), rows, places, places[asked], 256).reshape(2, 6, 4)
     expected = np.array([(dense != 0) @ weights.T, dense @ weights.T])
     np.testing.assert_allclose(got[:, :5], expected[:, :5], atol=1e-3)
     np.testing.assert_allclose(got[:, 5], expected[:, 5], rtol=0.4)
 
 
-def test_features_equal_their_definitions(fitted, small):
-    rater, everyone = fitted
+def test_sums_by_attributes_equal_dense_products():
+    data = trustjax.synthetic_data(users=30, items=40, ratings=300, links=30, catalogue=True)
+    catalogue, values = data.item_attributes, data.matrix(data.rating)
+    users, items = np.indices(data.shape).reshape(2, -1)
+    got = sums_by_attributes(rows_of(values), users, catalogue, items, 256)
+    for number, sums in enumerate(got):
+        tokens = catalogue.tokens.toarray()[:, catalogue.attribute_of == number]
+        expected = np.array([data.matrix().toarray(), values.toarray()]) @ tokens @ tokens.T
+        np.testing.assert_allclose(sums.reshape(expected.shape), expected, atol=1e-3)
+
+
+def test_features_equal_their_definitions(small):
+    rater = learn(dataclasses.replace(small.without_times(), fewest_users=1), folds=2, epochs=0)
     describer, graph = rater.describer, small.graph.toarray()
     users, items = np.indices(small.shape).reshape(2, -1)
-    features, _ = describer.describe(describer.index(everyone), users, items)
+    features, _ = describer.describe(describer.everyone, users, items)
     got = {name: column.reshape(small.shape) for name, column in features.items()}
     rated, ratings = small.matrix().toarray(), small.matrix(rater.levels.standardise(small.rating)).toarray()
     residuals, counts = rated * (ratings - got["mean"]), rated.sum(axis=1, keepdims=True)
@@ -156,8 +175,7 @@ def test_features_equal_their_definitions(fitted, small):
         "user_mean": ratings.sum(axis=1, keepdims=True) / (counts + 3),
         "user_use_of_level_4": np.log((fives / rater.levels.shares[4] + 3) / (counts + 3)),
         "user_items_bias": (rated * got["item_bias"]).sum(axis=1, keepdims=True) / np.maximum(counts, 1),
-        "user_trustees_mean": graph @ got["user_mean"] / ((graph > 0).sum(axis=1, keepdims=True) + 3),
-        "item_squared_residual": ((residuals**2).sum(axis=0) + 1.8) / (rated.sum(axis=0) + 3),
+        "item_residual": residuals.sum(axis=0) / (rated.sum(axis=0) + 3),
         "item_raters_log_count": (rated * np.log1p(counts)).sum(axis=0) / rated.sum(axis=0),
     }
     for name, values in expected.items():
@@ -193,9 +211,9 @@ def test_examples_come_after_their_cut_off_and_know_only_the_links_before_it(sma
     examples = examples_of(dataclasses.replace(small, links=dataclasses.replace(small.links, time=when)))
     times = small.matrix(small.time).toarray()[examples.targets.user, examples.targets.item]
     assert times.min() >= small.moment(0.25) > small.time.min()
-    trustees, late = examples.features["user_log_trustees"], examples.targets.user % 2 == 1
+    trustees, late = examples.features["trustees_log_weight"], examples.targets.user % 2 == 1
     assert not trustees[late].any()
-    assert trustees[~late].mean() > 1
+    assert trustees[~late].mean() > 0.1
 
 
 def test_given_validation_ratings_are_scored_and_never_learned(small):
@@ -204,7 +222,7 @@ def test_given_validation_ratings_are_scored_and_never_learned(small):
     rater, scores = learn_rater(train, Run(validation=test), **options)
     assert scores["rmse"] == pytest.approx(error(rater, train, test))
     other, _ = learn_rater(train, Run(validation=with_ratings(test, 6 - test.rating)), **options)
-    np.testing.assert_array_equal(rater.describer.factors.users.mean, other.describer.factors.users.mean)
+    np.testing.assert_array_equal(rater.describer.posterior.users.mean, other.describer.posterior.users.mean)
 
 
 # What it learns
@@ -238,21 +256,21 @@ def test_it_is_no_worse_than_bias_on_any_kind_of_rating_without_trust(small, kin
 
 def test_six_ratings_without_trust():
     data = trustjax.load_data(RATINGS)
-    predicted = learn(data).predict(data, np.array([0, 0, -1]), np.array([0, 1, -1])).rating
-    assert 5 > predicted[0] > predicted[1] > 1
-    assert predicted[2] == pytest.approx(data.rating.mean(), abs=0.5)
+    ratings = predicted(learn(data), [0, 0, -1], [0, 1, -1]).rating
+    assert 5 > ratings[0] > ratings[1] > 1
+    assert ratings[2] == pytest.approx(data.rating.mean(), abs=0.5)
 
 
 def test_the_network_learns_a_habit_that_the_factors_miss(planted):
     """Half of the users give only ones and fives."""
     train, test = (
         with_ratings(part, np.where(part.user % 2, np.where(part.rating > 3, 5, 1), part.rating)).without_times()
-        for part in planted[:2]
+        for part in (planted.train, planted.test)
     )
     rater, asked = learn(train), test.select((test.user % 2 == 1) & (test.user % 3 > 0))
     with_network, without = (
-        each.distribution(train, asked.user, asked.item).probabilities[:, 1:-1].sum(axis=1).mean()
-        for each in (rater, Rater(rater.data, rater.describer, Network.zero(5)))
+        predicted(each, asked.user, asked.item).distribution.probabilities[:, 1:-1].sum(axis=1).mean()
+        for each in (rater, Rater(rater.describer, Network.zero(5)))
     )
     assert with_network < 0.1 < 0.3 < without
 
@@ -271,7 +289,7 @@ def test_distrust_alone_tells_them_too():
         test.select(test.user % 3 == 0),
     )
     rater, without_links = learn(train), dataclasses.replace(train, links=None)
-    ignorant = rater.extended(train, without_links, np.arange(len(train.users)))
+    ignorant = rater.updated(without_links, np.arange(len(train.users)))
     assert error(rater, train, cold) < error(ignorant, without_links, cold) - 0.1
 
 
@@ -286,18 +304,41 @@ def test_interactions_without_ratings_tell_them_too(planted):
     assert error(learn(both), both, cold) < error(learn(train), train, cold) - 0.1
 
 
+# Attributes
+
+
+def test_an_items_attributes_tell_its_ratings_before_it_has_any():
+    rng = np.random.default_rng(0)
+    genre, taste = rng.integers(4, size=400), rng.normal(0, 0.6, (300, 4))
+    user, item = np.nonzero(rng.random((300, 400)) < 0.1)
+    rating = (
+        3 + np.array([-0.9, -0.3, 0.3, 0.9])[genre[item]] + taste[user, genre[item]] + rng.normal(0, 0.3, len(user))
+    )
+    rows, new = {"user": user, "item": item, "rating": rating.round().clip(1, 5)}, item >= 340
+    train, test = ({name: column[part] for name, column in rows.items()} for part in (~new, new))
+    catalogue = {"item": np.arange(400), "genre": np.array(["jazz", "folk", "rock", "soul"])[genre]}
+    model = trustjax.fit("trustblend", trustjax.load_data(train, item_attributes=catalogue), task="ratings")
+    errors = model.predict(test["user"], test["item"]) - test["rating"]
+    genre_means = np.bincount(genre[test["item"]], test["rating"]) / np.bincount(genre[test["item"]])
+    assert np.sqrt(np.mean(errors**2)) < np.std(test["rating"] - genre_means[genre[test["item"]]]) - 0.1
+
+
+def test_a_users_attributes_tell_their_ratings_before_they_have_any():
+    data = trustjax.synthetic_data(**PLANTED, catalogue=True).with_trust(None)
+    train, test = with_a_third_cold(dataclasses.replace(data, item_attributes=None))
+    cold, plain = test.select(test.user % 3 == 0), dataclasses.replace(train, user_attributes=None)
+    assert error(learn(train), train, cold) < error(learn(plain), plain, cold) - 0.03
+
+
 # Time
 
 
-def test_ages_and_decayed_means_by_hand():
+def test_decayed_means_by_hand():
     data = trustjax.load_data(RATINGS)
-    everyone = dataclasses.replace(
-        Activity.of_everyone(data, Levels.of(data.rating)), time=np.array([1, 8, 3, 3, 5, 9.0])
-    )
-    clock = Clock(np.array([2, 4, 6, 8.0]), {"recent": 0.5}, latest=0.25, shrinkage=1)
-    got = clock.summarise(everyone, everyone.row, np.array([1, 2, 3, 4, 5, 6.0]), 4)
-    np.testing.assert_allclose(got["age"] ** 2, [1, 0.75, 0.5, 0])
-    np.testing.assert_allclose(got["idle"] ** 2, [0, 0.75, 0, 0])
+    data = dataclasses.replace(data, events=dataclasses.replace(data.events, time=np.array([1, 8, 3, 3, 5, 9.0])))
+    levels, clock = Levels.of(data.rating), Clock(np.array([2, 4, 6, 8.0]))
+    everyone, summariser = Activity.of_everyone(data, levels), Summariser(levels, True, 3, 1, recent=0.5, latest=0.25)
+    got = summariser.of_ratings(everyone, everyone.row, np.array([1, 2, 3, 4, 5, 6.0]), np.zeros(4), clock)
     np.testing.assert_allclose(got["recent_residual"][[0, 2, 3]], [2.25 / 2.25, 8.5 / 2.5, 0])
     np.testing.assert_allclose(got["latest_residual"][1], 7 / 3)
 
@@ -310,7 +351,7 @@ def test_times_help_when_ratings_drift():
 
 def test_times_that_say_nothing_do_no_harm_and_their_unit_is_irrelevant(planted):
     (train, test, _), rater = planted, learn(planted.train)
-    assert "user_age" in rater.network.names
+    assert "user_recent_residual" in rater.network.names
     assert error(rater, train, test) < error(learn(train.without_times()), train, test) + 0.005
     in_weeks = dataclasses.replace(
         train, events=dataclasses.replace(train.events, time=train.events.time / 604_800 - 9)
@@ -324,8 +365,8 @@ def test_times_that_say_nothing_do_no_harm_and_their_unit_is_irrelevant(planted)
 def test_solving_a_known_user_again_gives_what_training_gave(fitted, small):
     rater, rows = fitted[0], np.array([5, -1, 17, 2], np.int32)
     positions, items = np.indices((4, len(small.items))).reshape(2, -1)
-    again = rater.for_profiles(small, small.profiles(rows)).predict(small, positions, items).rating
-    np.testing.assert_allclose(again, rater.predict(small, rows[positions], items).rating, atol=0.05)
+    again = predicted(rater, rows[positions], items, fresh=True).rating
+    np.testing.assert_allclose(again, predicted(rater, rows[positions], items).rating, atol=0.05)
 
 
 def test_new_users_score_as_if_retrained(model, planted, tmp_path):
@@ -365,7 +406,7 @@ def test_profiles_and_merging_agree_and_new_ratings_are_the_newest(model):
     merged = joined.with_activity([("someone", "a new item", 3)])
     assert np.mean(joined.predict("u1", items)) < np.mean(model.predict("u1", items)) - 0.1
     assert merged.predict("u1", items) == pytest.approx(joined.predict("u1", items), abs=0.1)
-    assert merged.fitted.rater.describer.summaries.users["idle"][merged.data.users.names.to_pylist().index("u1")] == 0
+    assert merged.data.clock.age(merged.data.time[merged.data.user == merged.users.find(as_ids("u1"))]).min() < 0.001
 
 
 def test_withdrawing_the_last_link_is_like_never_having_one(fitted, small):
@@ -378,15 +419,15 @@ def test_withdrawing_the_last_link_is_like_never_having_one(fitted, small):
     assert not data.graph.nnz
     everyone, without = np.arange(len(small.users)), small.with_trust(None)
     withdrawn, never = (
-        rater.extended(small, each, everyone).predict(each, small.user, small.item).rating for each in (data, without)
+        predicted(rater.updated(each, everyone), small.user, small.item).rating for each in (data, without)
     )
     np.testing.assert_array_equal(withdrawn, never)
-    assert np.abs(withdrawn - rater.predict(small, small.user, small.item).rating).max() > 0.05
+    assert np.abs(withdrawn - predicted(rater, small.user, small.item).rating).max() > 0.05
 
 
 def test_a_forgotten_user_leaves_every_table(model, tmp_path):
     model.forget(["u1"]).save(tmp_path / "model")
-    left, users = trustjax.load(tmp_path / "model"), model.fitted.rater.describer.factors.users
+    left, users = trustjax.load(tmp_path / "model"), model.fitted.rater.describer.posterior.users
     row = model.data.users.names.to_pylist().index("u1")
     assert left.predict("u1", "i3") == pytest.approx(left.predict("nobody", "i3"))
     assert left.predict("u2", "i3") == pytest.approx(model.predict("u2", "i3"), abs=0.05)

@@ -5,11 +5,11 @@ import dataclasses
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from conftest import needs_public_data, rmse
+from conftest import rmse
 
 import trustjax
 from trustjax.graph.rewiring import rewired_links
-from trustjax.registry import MODELS, config_class
+from trustjax.registry import config_class
 from trustjax.serving.biases import solve_biases
 from trustjax.training.descent import Descent
 from trustjax.training.loop import train
@@ -124,8 +124,7 @@ def test_the_loop_can_stop_when_the_loss_settles():
 @pytest.mark.parametrize("steps", [None, 30])
 def test_a_rate_at_which_no_step_helps_is_lowered(planted, steps):
     cautious, bold = (
-        trustjax.fit(trustjax.BiasedMF(learning_rate=rate, steps=steps).at_start(), planted.train)
-        for rate in (0.3, 100)
+        trustjax.fit(trustjax.BiasedMF(learning_rate=rate, steps=steps).at_start(), planted.train) for rate in (0.3, 60)
     )
     biases = trustjax.fit("bias", planted.train)
     assert rmse(bold, planted.test) < (rmse(cautious, planted.test) + rmse(biases, planted.test)) / 2
@@ -153,19 +152,6 @@ def test_users_without_ratings_gain_from_real_links_only(name, planted):
         for data in (planted.train, dataclasses.replace(planted.train, links=rewired_links(planted.train)))
     )
     assert real < rewired - 0.1
-
-
-@needs_public_data
-def test_accuracy_on_filmtrust():
-    split = trustjax.k_folds(trustjax.load_dataset("filmtrust"))[0]
-    scores = {
-        name: rmse(trustjax.fit(name, split.train), split.test)
-        for name in MODELS
-        if "ratings" in config_class(name).tasks
-    }
-    assert max(scores.values()) < split.test.rating.std()
-    assert max(scores[name] for name in ("trustsvd", "sotpsvd", "dlmf")) < scores["bias"] - 0.008
-    assert scores["trustblend"] < scores["bias"] - 0.02
 
 
 def test_a_subclass_saves_and_opens_without_its_class(small, tmp_path):

@@ -96,7 +96,7 @@ def assert_close(first, second):
     np.testing.assert_allclose(*scores, atol=0.004 * np.max(scores))
     if first.curve is not None:  # one swap in a list moves NDCG by more than rounding moves RMSE
         np.testing.assert_allclose(first.curve[:, :2], second.curve[:, :2], rtol=1e-4)
-        np.testing.assert_allclose(first.curve[:, 2], second.curve[:, 2], rtol=1e-4 if first.rater else 1e-2)
+        np.testing.assert_allclose(first.curve[:, 2], second.curve[:, 2], rtol=1e-4 if first.fitted.rater else 1e-2)
 
 
 def test_one_device_four_devices_and_two_processes_agree(command, start):
@@ -268,3 +268,16 @@ def test_terminating_a_process_ends_the_fit_and_a_restart_resumes(command, start
     command(*flags, "--output=one")
     assert ["saved: two" in finish(process) for process in restarted] == [True, False]
     assert_close("one", "two")
+
+
+def test_a_coordinator_must_be_reachable_and_several_processes_use_no_cache(command, monkeypatch):
+    def stop(*arguments, **options):
+        raise trustjax.InputError(f"joined, with the settings {settings}")
+
+    settings = {}
+    monkeypatch.setattr(socket, "gethostbyname", {"debian": "127.0.1.1", "localhost": "127.0.0.1"}.get)
+    monkeypatch.setattr("jax.distributed.initialize", stop)
+    monkeypatch.setattr("jax.config.update", settings.__setitem__)
+    assert "no other host can reach" in command("train", "--coordinator=debian:9000", "--processes=2").err
+    joined = command("train", "--coordinator=localhost:9000", "--processes=2").err
+    assert "'jax_enable_compilation_cache': False" in joined

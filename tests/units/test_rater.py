@@ -14,6 +14,7 @@ from trustjax.data.clock import Clock
 from trustjax.data.events import GOAL, Events, joined, take
 from trustjax.data.ids import as_ids
 from trustjax.data.splits import cut_at
+from trustjax.studies.spam import Attack, attacked
 from trustjax.training.run import Run
 from trustjax.trustblend.network import Network
 from trustjax.trustblend.rater import gaussians
@@ -108,6 +109,21 @@ def test_a_variational_update_equals_dense_algebra(fitted, library):
         np.testing.assert_allclose([got.mean[user], got.own_mean[user]], [mean, own_mean], atol=1e-4)
         np.testing.assert_allclose(got.certainty[user], 1 - np.diag(covariance) / variance, atol=1e-4)
         assert got.noise[user] == pytest.approx((25 + rated[user].sum()) / (25 + 1.7 * squares), rel=1e-3)
+
+
+def test_a_row_with_a_million_ratings_gets_its_small_covariance():
+    rng = np.random.default_rng(0)
+    moments = gaussians.second_moments(np, rng.normal(0, 0.3, (1000, 9)), np.zeros((1000, 45))).mean(axis=0)
+    sums = gaussians.Sums(*(np.float32([1e6 * each]) for each in (moments, 0.1 * moments[-10:], 1, 1)))
+    arguments = sums, np.zeros((1, 9), np.float32), np.full(9, 0.1, np.float32), 1.0, np.ones(1, np.float32), 25.0
+    inputs = [*range(8), 9]
+    exact = np.linalg.inv(1e6 * moments[gaussians.packing(10)][np.ix_(inputs, inputs)] + 10 * np.eye(9))
+    np.testing.assert_allclose(unpacked(gaussians.update(gaussians.NUMPY, *arguments), 0), exact, atol=1e-9)
+
+
+def test_thousands_of_identical_accounts_do_not_break_the_fit(small):
+    data = attacked(small.without_times(), Attack(5000))
+    assert 1 < predicted(learn(data, folds=2, epochs=0), [0], [0]).rating[0] < 5
 
 
 def test_a_ratings_moments_equal_those_of_draws(fitted):

@@ -117,7 +117,10 @@ def _gauss_jordan(backend: Backend, systems: Array) -> Array:
     units = backend.xp.eye(*systems.shape[:2], dtype=systems.dtype)[:, :, None]
 
     def eliminate(at: Array, systems: Array) -> Array:
-        pivot_row = (systems[at] + units[at]) / systems[at, at]
-        return systems - (systems[:, at] - units[:, at])[:, None] * pivot_row
+        # The pivot's row and column are zeroed by masks. Subtracting them would lose all digits of a large pivot.
+        other_rows, other_columns = 1 - units[:, at], 1 - units[at]
+        pivot_row = (systems[at] * other_columns + units[at]) / systems[at, at]
+        multiples = systems[:, at] * other_rows - units[:, at]
+        return systems * (other_rows[:, None] * other_columns) - multiples[:, None] * pivot_row
 
     return backend.loop(0, len(systems), eliminate, systems)

@@ -117,7 +117,7 @@ def test_forgetting_drops_a_users_attributes_and_keeps_the_catalogue(model):
 
 
 def test_attributes_help_on_sparse_data_and_noise_costs_little():
-    data = trustjax.synthetic_data(users=1500, items=1200, ratings=12_000, links=10, tail=0.5, interactions=True)
+    data = trustjax.synthetic_data(users=5000, items=4000, ratings=40_000, links=10, tail=0.5, interactions=True)
     split, rng = trustjax.random_split(data.without_times()), np.random.default_rng(0)
     rows, items = [row[:2] for row in triples(split.train)], data.items.names.to_pylist()
     genres = np.array([f"genre {int(item[1:]) % 8}" for item in items])

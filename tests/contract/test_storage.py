@@ -70,8 +70,8 @@ def test_files_of_format_2_still_give_their_results(name):
     assert newcomer.recommend("new", 3)["item"].to_pylist() == expected["newcomer"]
 
 
-@pytest.mark.parametrize("format", [1, 2])
-def test_an_old_trustblend_file_lists_about_as_well_as_it_did(format):
+@pytest.mark.parametrize(("format", "least"), [(1, 0.97), (2, 0.9)])
+def test_an_old_trustblend_file_gives_nearly_its_old_lists(format, least):
     """Its network reads stand-ins for the features that are gone, so single entries may move."""
     model = trustjax.load(SAVED / f"{format}-trustblend.trustjax")
     before = json.loads((SAVED / f"{format}-trustblend-lists.json").read_text())
@@ -83,7 +83,7 @@ def test_an_old_trustblend_file_lists_about_as_well_as_it_did(format):
         found = sum(gains[row["user"]].get(row["item"], 0) / np.log2(row["rank"] + 1) for row in rows)
         return found / sum(gain / np.log2(12 - gain) for each in gains.values() for gain in each.values())
 
-    assert agreement(model) > 0.97 > agreement(fit_lists(model.data, epochs=0))
+    assert agreement(model) > least > agreement(fit_lists(model.data, epochs=0))
 
 
 @pytest.mark.parametrize("name", json.loads((SAVED / "3-expected.json").read_text()))

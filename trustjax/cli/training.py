@@ -32,9 +32,11 @@ def train(flags: FlagValues) -> None:
     config = _config(flags)
     grid = {name: values.split("/") for name, values in assignments("search", flags.search).items()}
     shown = Run(progress=writes and not flags.quiet)
-    with shown.phase("reading"):
+    with shown.phase("reading and starting JAX"):
         data = read_data_for(flags, [config])
         validation = read_held_out(flags, "validation", data)
+        anchors = read_anchors(flags, data)
+        devices = choose_devices(flags.device, flags.devices, flags.coordinator, flags.processes, flags.process_id)
     model = fit(
         config,
         data,
@@ -42,11 +44,11 @@ def train(flags: FlagValues) -> None:
         ignore_time=flags.ignore_time,
         repeats=flags.repeats,
         public_activity=flags.public_activity,
-        anchors=read_anchors(flags, data),
+        anchors=anchors,
         grid=grid,
         seed=flags.seed,
         progress=shown.progress,
-        devices=choose_devices(flags.device, flags.devices, flags.coordinator, flags.processes, flags.process_id),
+        devices=devices,
         checkpoint_dir=flags.checkpoint_dir,
         output=output,
     )

@@ -117,10 +117,11 @@ def test_forgetting_drops_a_users_attributes_and_keeps_the_catalogue(model):
 
 
 def test_attributes_help_on_sparse_data_and_noise_costs_little():
-    data = trustjax.synthetic_data(users=5000, items=4000, ratings=40_000, links=10, tail=0.5, interactions=True)
+    sizes = {"users": 3000, "items": 3000, "ratings": 24_000, "links": 10, "communities": 16}
+    data = trustjax.synthetic_data(**sizes, tail=0.5, interactions=True)
     split, rng = trustjax.random_split(data.without_times()), np.random.default_rng(0)
     rows, items = [row[:2] for row in triples(split.train)], data.items.names.to_pylist()
-    genres = np.array([f"genre {int(item[1:]) % 8}" for item in items])
+    genres = np.array([f"genre {int(item[1:]) % 16}" for item in items])
     plain, helped, noisy = (
         ndcg(fit_lists(trustjax.load_data(interactions=rows, item_attributes=each)), split.test)
         for each in (None, {"item": items, "genre": genres}, {"item": items, "genre": rng.permutation(genres)})

@@ -1,7 +1,7 @@
 """The next item: `trustblend` and our `sasrec` beside RecTools' SASRec, by the papers' protocol.
 
     python experiments/next_item.py FOLDER                        # our two models
-    python experiments/next_item.py FOLDER sasrec:dropout=0.3,steps=2000 --part=valid
+    python experiments/next_item.py FOLDER sasrec:steps=5000 --part=valid
     python experiments/next_item.py FOLDER --rectools=PYTHON      # and RecTools' SASRec, until it stops gaining
     python experiments/next_item.py FOLDER --rectools=PYTHON --epoch   # an epoch of both, at equal sizes and loss
 

@@ -31,7 +31,7 @@ from trustjax.registry import MODELS, config_class
 
 _CONTENDERS = "trustblend:ratings,myfm,trustsvd:given,cmfrec,trustblend:lists,spectral:given,implicit_als"
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 def define(values: flags.FlagValues) -> None:

@@ -17,7 +17,7 @@ from trustjax.errors import require
 if sys.platform != "win32":
     import fcntl
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 _DRAFT = ".trustjax-{}.part"
 _ACL = "system.posix_acl_access"

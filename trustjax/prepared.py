@@ -2,12 +2,10 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
-class once(Generic[T]):
+class once[T]:
     """As `functools.cached_property`, but threads that ask together wait for one of them to build the value."""
 
     def __init__(self, build: Callable[[Any], T]) -> None:
@@ -29,7 +27,7 @@ def release(owner: object, *names: str) -> None:
         vars(owner).pop(name, None)
 
 
-class stored(once[T]):
+class stored[T](once[T]):
     """A `once` whose value goes into the model file, so that a server need not build it.
 
     Its return type says how to check it on loading. Changing what it holds is a change of the file's format.

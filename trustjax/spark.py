@@ -17,7 +17,7 @@ from trustjax.errors import import_extra, require
 from trustjax.files import PathLike
 from trustjax.serving.model import Model, load
 
-DataFrame = Any  # PySpark's
+type DataFrame = Any  # PySpark's
 
 
 def recommend(users: DataFrame, model_file: PathLike, top: int = 10, **options: Any) -> DataFrame:

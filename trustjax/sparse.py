@@ -24,7 +24,7 @@ _BLOCK = 4096
 _PRODUCT = ((1,), (0,)), ((), ())  # the dimension numbers of `@`
 _LANES = 8  # the CSR kernel is up to three times as fast if the width is a multiple of this
 
-Array = Any  # a JAX or NumPy array, or a tracer
+type Array = Any  # a JAX or NumPy array, or a tracer
 
 
 class Compressed(NamedTuple):

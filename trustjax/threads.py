@@ -6,12 +6,9 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import numpy  # noqa: F401  (so that its BLAS is among the pools that are found)
 import threadpoolctl
-
-T = TypeVar("T")
 
 _limiting = threading.Lock()
 _thread_pools = functools.cache(threadpoolctl.ThreadpoolController)
@@ -30,7 +27,7 @@ def one_blas_thread() -> Iterator[None]:
         yield
 
 
-def in_chunks(work: Callable[[int, int], T], count: int, size: int) -> list[T]:
+def in_chunks[T](work: Callable[[int, int], T], count: int, size: int) -> list[T]:
     """`work(start, stop)` for each chunk of `range(count)`, in threads. The results never depend on the threads."""
     if count <= size:
         return [work(0, count)]

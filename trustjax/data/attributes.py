@@ -14,7 +14,7 @@ from trustjax.data.tokens import Encoder, members
 from trustjax.prepared import once, stored
 
 # Each column's kind and cells, as the reader gives them.
-Columns = Mapping[str, tuple[str, pa.Array]]
+type Columns = Mapping[str, tuple[str, pa.Array]]
 
 _OF_VALUES = ("category", "set", "label")
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -151,11 +151,7 @@ class Links:
         return newest if newest.time is None else dataclasses.replace(newest, time=_or_oldest(newest.time))
 
 
-Log = TypeVar("Log", Events, Links)
-Columns = TypeVar("Columns", Events, Links, Pairs)
-
-
-def take(log: Columns, rows: np.ndarray) -> Columns:
+def take[Columns: (Events, Links, Pairs)](log: Columns, rows: np.ndarray) -> Columns:
     """Some rows, by mask or by position. A mask that keeps all makes no copy."""
     size = int(np.count_nonzero(rows)) if rows.dtype == bool else len(rows)
     if rows.dtype == bool and size == len(rows):
@@ -168,7 +164,7 @@ def take(log: Columns, rows: np.ndarray) -> Columns:
     return type(log)(*columns)
 
 
-def joined(old: Log, new: Log) -> Log:
+def joined[Log: (Events, Links)](old: Log, new: Log) -> Log:
     """The events, or the links, of both. Where only one has times, the other's are missing."""
     columns = {name: np.concatenate([rows, vars(new)[name]]) for name, rows in vars(old).items() if name != "time"}
     if old.time is not None or new.time is not None:

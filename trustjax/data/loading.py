@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from trustjax.data.attributes import Attributes
 from trustjax.data.clock import few_of, time_text, usual_range
 from trustjax.data.dataset import Dataset
-from trustjax.data.events import FIRST_WORD, GOAL, RATING, UNRATED, Events, Links, Log, size, take
+from trustjax.data.events import FIRST_WORD, GOAL, RATING, UNRATED, Events, Links, size, take
 from trustjax.data.ids import Ids, as_ids
 from trustjax.data.merging import merged
 from trustjax.data.readers import AttributeRows, read_attributes
@@ -213,7 +213,7 @@ def _links(links: Entries, users: Ids, full_trust: float, undirected: bool) -> L
     return Links.of(users.find(links.first), users.find(links.second), weight, links.time, undirected=undirected)
 
 
-def _within_usual_times(log: Log, what: str) -> tuple[Log, list[str]]:
+def _within_usual_times[Log: (Events, Links)](log: Log, what: str) -> tuple[Log, list[str]]:
     """A few misdated rows would define the present. They stay the oldest or newest, but at the others' ends."""
     if log.time is None or np.isnan(log.time).all():
         return log, []

@@ -15,9 +15,9 @@ from trustjax.recipes.config import Config
 from trustjax.registry import as_config
 from trustjax.serving.model import Model
 
-Contender = Config | Model
-Models = Contender | str | Sequence[Contender | str] | Mapping[str, Contender | str]
-Splits = Dataset | Split | Sequence[Split]
+type Contender = Config | Model
+type Models = Contender | str | Sequence[Contender | str] | Mapping[str, Contender | str]
+type Splits = Dataset | Split | Sequence[Split]
 
 
 def labelled(models: Models, task: str | None) -> dict[str, Contender]:

@@ -10,8 +10,8 @@ from trustjax.evaluation import metrics, plots, summary
 from trustjax.evaluation.folds import ALL, COLD_USERS, GROUPS, NEW_ITEMS, NEW_USERS, View
 from trustjax.evaluation.outcomes import Evaluation
 
-Figures = Iterator[tuple[str, Any]]
-Scores = Mapping[str | None, pa.Table]  # `Evaluation.table(by)` for each grouping, and for None
+type Figures = Iterator[tuple[str, Any]]
+type Scores = Mapping[str | None, pa.Table]  # `Evaluation.table(by)` for each grouping, and for None
 
 _FEWEST_IN_BIN = 20  # emptier bins show only noise
 

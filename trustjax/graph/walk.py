@@ -7,7 +7,7 @@ that would cross more than a budget of edges, the longest rows are sampled evenl
 import dataclasses
 import threading
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -47,7 +47,7 @@ class Reached(NamedTuple):
         return Reached(self.nodes, self.weights * factors)
 
 
-Frontier: TypeAlias = Reached | sp.csr_array
+type Frontier = Reached | sp.csr_array
 
 
 def weighted(matrix: sp.csr_array) -> Rows:

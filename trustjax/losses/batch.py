@@ -15,8 +15,8 @@ from trustjax.errors import require, require_choice, require_count, require_matr
 from trustjax.losses.histories import Histories
 from trustjax.sparse import Array, SparseMatrix, key_of
 
-Params = dict[str, Any]  # tables, and any trees of further arrays
-Weights = dict[str, Array]
+type Params = dict[str, Any]  # tables, and any trees of further arrays
+type Weights = dict[str, Array]
 
 
 @jax.tree_util.register_dataclass

@@ -8,10 +8,10 @@ import jax
 from trustjax.losses.batch import Batch, Params, Weights
 from trustjax.losses.terms import Factors, penalty
 
-Loss = Callable[[Params, Batch, Weights], jax.Array]
-Embedding = Callable[[Params, Batch, Weights], Factors]
-Objective = Callable[[Factors, Batch, Weights], jax.Array]
-Strengths = Callable[[Batch, Weights], Params]
+type Loss = Callable[[Params, Batch, Weights], jax.Array]
+type Embedding = Callable[[Params, Batch, Weights], Factors]
+type Objective = Callable[[Factors, Batch, Weights], jax.Array]
+type Strengths = Callable[[Batch, Weights], Params]
 
 
 @dataclasses.dataclass(frozen=True)

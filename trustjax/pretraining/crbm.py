@@ -15,7 +15,7 @@ import scipy.special
 from trustjax.compiling import jit
 from trustjax.sparse import HIGHEST, Array, SparseMatrix, key_of, matmul, pair_dots, per_row, row_sums, take
 
-Visible = Array | SparseMatrix
+type Visible = Array | SparseMatrix
 
 
 class CRBM(NamedTuple):

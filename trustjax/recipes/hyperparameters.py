@@ -9,7 +9,7 @@ from typing import Any
 from trustjax.data.dataset import Dataset
 from trustjax.errors import InputError, require, require_choice
 
-Presets = Mapping[str, Mapping[str, Any]]
+type Presets = Mapping[str, Mapping[str, Any]]
 
 _WORDS = {"true": True, "false": False, "auto": None, "none": None}
 

@@ -19,7 +19,7 @@ from trustjax.training.descent import FULL_BATCH_ADAM, Descent, Schedule, StepSi
 from trustjax.training.loop import Result, train_together
 from trustjax.training.run import Run
 
-RowSteps = Callable[[Params, Batch, Weights], Params]
+type RowSteps = Callable[[Params, Batch, Weights], Params]
 
 _STEPS_IN_A_CALL = 25  # when nothing is checked; each call allocates its buffers anew
 _DENSE_STEP, _DENSE_PENALTY = 0.03, 0.1

@@ -14,7 +14,7 @@ from trustjax.recipes.tasks import TASKS
 from trustjax.training.run import Run
 from trustjax.training.search import Trial, coordinate_search
 
-Grid = Mapping[str, Sequence[Any]]
+type Grid = Mapping[str, Sequence[Any]]
 
 
 def tune(config: Config, data: Dataset, grid: Grid, run: Run) -> tuple[Config, list[Trial]]:

@@ -10,7 +10,7 @@ import dataclasses
 import functools
 import typing
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -19,8 +19,6 @@ from trustjax.data.arrays import Rows
 from trustjax.data.dataset import Dataset
 from trustjax.data.events import FIRST_WORD, is_constant
 from trustjax.prepared import once, stored
-
-T = TypeVar("T")
 
 
 class Layout(NamedTuple):
@@ -140,7 +138,7 @@ def _is_below(rows: np.ndarray, limit: int) -> bool:
     return rows.dtype.kind == "i" and (not rows.size or rows.view(f"u{rows.itemsize}").max() < limit)
 
 
-def _mapped(state: T, change: Callable[[Any, Callable[[Any], Any]], Any]) -> T:
+def _mapped[T](state: T, change: Callable[[Any, Callable[[Any], Any]], Any]) -> T:
     """`change(node, again)` for each dataclass of a tree, once. It calls `again` on the values that it holds."""
     done: dict[int, Any] = {}
 
@@ -156,7 +154,7 @@ def _mapped(state: T, change: Callable[[Any, Callable[[Any], Any]], Any]) -> T:
     return again(state)
 
 
-def with_only(state: T, users: np.ndarray, items: np.ndarray) -> T:
+def with_only[T](state: T, users: np.ndarray, items: np.ndarray) -> T:
     """A tree of dataclasses with only those users and items where the masks are true."""
 
     def change(node: Any, again: Callable[[Any], Any]) -> Any:
@@ -186,7 +184,7 @@ def _cut(value: Any, layout: Layout, masks: dict[str, np.ndarray]) -> Any:
     return value
 
 
-def placed(state: T, device: Any) -> T:
+def placed[T](state: T, device: Any) -> T:
     """A tree of dataclasses whose dense tables live on a JAX device."""
     import jax
 

@@ -20,7 +20,7 @@ from trustjax.serving import axes
 from trustjax.serving.encoding import Builder
 from trustjax.serving.fitted import Fitted, counted
 
-Plain = dict[str, Any]
+type Plain = dict[str, Any]
 
 # Features that are gone, as sums of those that remain, all standardised. They were fitted on ten validation sets.
 _STAND_INS = {

@@ -6,7 +6,7 @@ those users alone, as do rows that the defence set aside. `Fitted.merged` makes 
 
 import dataclasses
 from collections.abc import Callable
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import numpy as np
 import pyarrow as pa
@@ -24,8 +24,6 @@ from trustjax.serving.scorer import Compares, Ranks, Rates, Scorer, ranker_of, r
 from trustjax.serving.shelves import Shelves
 from trustjax.serving.top import Shelf
 from trustjax.threads import in_chunks
-
-T = TypeVar("T")
 
 MOST_RECENT_USERS = 100  # beyond this, handling the kept rows at each request costs more than a list does
 
@@ -119,7 +117,7 @@ class Users:
             if marked is not None:
                 self._fresh |= take_known(marked, self._rows, False)
 
-    def in_blocks(self, size: int, work: Callable[[np.ndarray, Profiles], T]) -> list[T]:
+    def in_blocks[T](self, size: int, work: Callable[[np.ndarray, Profiles], T]) -> list[T]:
         """`work(positions, profiles)` for blocks of these users, in threads. Like histories go together."""
         starts = self.fitted.data.event_starts
         order = (starts[self._rows + 1] - starts[self._rows]).argsort(kind="stable")

@@ -28,7 +28,7 @@ from trustjax.serving.top import Lists, Shelf, best_first
 _NARROW = 50_000  # items; a shelf of fewer gets lists of its own for each token, which the leading ones could miss
 
 # From items and a row of others for each, to a factor from 0 to 1 on their likeness by users.
-Agreement = Callable[[np.ndarray, np.ndarray], np.ndarray]
+type Agreement = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

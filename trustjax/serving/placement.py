@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-Array = Any  # a NumPy or JAX array, or a tracer
+type Array = Any  # a NumPy or JAX array, or a tracer
 
 _WORTH_A_DEVICE = 1 << 29  # scores; with fewer, NumPy is done before JAX has started
 

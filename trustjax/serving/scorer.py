@@ -99,7 +99,7 @@ class Both:
         return Both(self.rater.updated(data, changed), self.ranker.updated(data, changed))
 
 
-Scorer = Ranks | Both
+type Scorer = Ranks | Both
 
 
 def ranker_of(scorer: Scorer) -> Ranks:

@@ -20,7 +20,7 @@ from trustjax.serving.top import Shelf
 
 NAMED = ("trustees", "new", "again")
 # Such as "price<20", several of those, or a mapping from attributes to a value or to several.
-Conditions = str | Iterable[str] | Mapping[str, Any]
+type Conditions = str | Iterable[str] | Mapping[str, Any]
 
 _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _KEPT_SHELVES = 32

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,8 +10,6 @@ import scipy.sparse as sp
 from trustjax.data.arrays import pair_keys, row_numbers, rows_or_empty, take_known
 from trustjax.data.ids import UNKNOWN
 from trustjax.serving.placement import Array, product
-
-T = TypeVar("T")
 
 _CELLS = 1 << 19  # scores at once, which stay in a CPU's cache
 _GROUP = 32
@@ -70,7 +68,7 @@ class Shelf:
             return found[:count]
         return self.kept(order, lambda: order[self.mask.take(order)])[:count]
 
-    def kept(self, source: object, build: Callable[[], T]) -> T:
+    def kept[T](self, source: object, build: Callable[[], T]) -> T:
         """This shelf's part of some table, which is built once, since a shelf is often asked for again."""
         with self._lock:
             if id(source) not in self._kept:

@@ -15,7 +15,7 @@ from trustjax.serving.top import Lists
 WINDOW = 50  # items are reordered within runs of so many, so that a short list begins a long one
 
 # [items, values] which values each item has, and how many entries of a list may share one.
-Cap = tuple[sp.csr_array, int]
+type Cap = tuple[sp.csr_array, int]
 
 
 def diversified(

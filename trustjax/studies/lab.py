@@ -34,7 +34,7 @@ _QUICK = {
     "epochs": 1,
 }
 
-Row = dict[str, Any]
+type Row = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

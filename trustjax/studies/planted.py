@@ -19,7 +19,7 @@ _GROUPS, _EXPERTS, _FOLLOWERS, _ITEMS = 4, 5, 80, 60  # experts and followers ar
 _KEPT = 20  # SoTPSVD's indirect trustees by default
 _DECOYS = 12  # more than a clique takes in its ten rounds by default
 
-Link = tuple[str, str, float]
+type Link = tuple[str, str, float]
 
 
 def _ensemble(follower: str, experts: list[str]) -> list[Link]:

@@ -18,7 +18,7 @@ from trustjax.sparse import Array, per_row
 FULL_BATCH_ADAM = optax.scale_by_adam(b1=0.7, b2=0.9)
 ADAM = optax.scale_by_adam()
 
-Schedule = Callable[[Array, Array], Array]
+type Schedule = Callable[[Array, Array], Array]
 
 
 @dataclasses.dataclass(frozen=True)

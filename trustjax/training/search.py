@@ -29,7 +29,7 @@ class Trial:
         return self.scores[name]
 
 
-Validator = Callable[[Sequence[dict[str, Any]]], list[Trial]]
+type Validator = Callable[[Sequence[dict[str, Any]]], list[Trial]]
 
 
 def coordinate_search(

@@ -12,7 +12,7 @@ from trustjax.errors import InputError
 from trustjax.serving.placement import Array, product
 
 # Arrays by name, which broadcast against each other.
-Features = Mapping[str, Array]
+type Features = Mapping[str, Array]
 
 
 @dataclasses.dataclass(frozen=True)

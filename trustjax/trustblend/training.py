@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -16,9 +16,8 @@ from trustjax.training.loop import train
 from trustjax.training.run import Run
 from trustjax.trustblend.network import Features, Layer, Network, forward
 
-T = TypeVar("T")
 # `loss(logits, targets, constants) -> scalar`, for a minibatch. Equal functions share compiled code.
-Loss = Callable[[jax.Array, Any, Any], jax.Array]
+type Loss = Callable[[jax.Array, Any, Any], jax.Array]
 
 _MEASURED_VALUES = 100_000  # of each feature; enough for its mean and spread to within 1%
 
@@ -41,7 +40,7 @@ class Examples(NamedTuple):
         return jax.tree.map(lambda array: array[rows], self)
 
 
-def concatenate(parts: Sequence[T]) -> T:
+def concatenate[T](parts: Sequence[T]) -> T:
     """The examples, or other trees of arrays, of all parts."""
     return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
 

@@ -20,8 +20,8 @@ from trustjax.errors import InputError, require
 MAX_ROWS = 500_000_000
 HEAD_ROWS = 300
 
-Source = Any  # a path, a DataFrame, an Arrow table, a mapping of columns, rows, or a SciPy matrix
-Batch = tuple[list[pa.Array], np.ndarray]  # some columns of some rows, and each row's line
+type Source = Any  # a path, a DataFrame, an Arrow table, a mapping of columns, rows, or a SciPy matrix
+type Batch = tuple[list[pa.Array], np.ndarray]  # some columns of some rows, and each row's line
 
 
 @dataclasses.dataclass(eq=False)
@@ -125,12 +125,8 @@ class Cells:
             cells = self.peek(at)[:HEAD_ROWS]
             try:
                 self._heads[at] = self.text(cells).to_pylist()
-            except (
-                pa.ArrowException,
-                UnicodeError,
-                InputError,
-            ):  # such as images, which matter only if the column gets a role
-                self._heads[at] = ["?"] * len(cells)
+            except (pa.ArrowException, UnicodeError, InputError):
+                self._heads[at] = ["?"] * len(cells)  # such as images, which matter only if the column gets a role
         return self._heads[at]
 
     def sample(self, at: int) -> list[str]:

@@ -6,7 +6,7 @@ import json
 import math
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -53,7 +53,8 @@ def opened(source: Source, reading: Reading) -> Iterator[Cells]:
                     return
             for mark, what in _UNSUPPORTED.items():
                 require(not re.match(mark, file.peek()), f"{label} is {what}")
-            yield _text_or_json(_blocks(file, reading), reading)
+            with contextlib.closing(_blocks(file, reading)) as blocks:
+                yield _text_or_json(blocks, reading)
 
 
 @contextlib.contextmanager
@@ -67,12 +68,13 @@ def _failing_as(message: str, *errors: type[Exception]) -> Iterator[None]:
         raise InputError(message) from error
 
 
-def _blocks(file: IO[bytes], reading: Reading) -> Iterator[str]:
+def _blocks(file: IO[bytes], reading: Reading) -> Generator[str]:
     """A file as text, in blocks that end with a line, unless that is very long."""
     label, encoding, size = reading.label, reading.options.encoding, 0
     problem = f"{label} is not {encoding.upper()} text; name its encoding with --encoding, such as cp1252 or utf-16"
-    with _failing_as(f"unknown --encoding {encoding!r}", LookupError), _failing_as(problem, UnicodeError):
+    with _failing_as(f"unknown --encoding {encoding!r}", LookupError):
         text = io.TextIOWrapper(file, encoding, newline="")
+    with text, _failing_as(problem, UnicodeError):
         while block := text.read(BLOCK):
             block += text.readline(LONGEST_LINE)
             require("\0" not in block, problem)

@@ -24,7 +24,7 @@ _NAMES_IDS = re.compile(
     r"user(id)?,\D*|\D*,user(id)?|((user|node|u?id|person|member|account)(id)?)[1a](id)?,\3[2b](id)?"
 )
 
-Row = list[str]
+type Row = list[str]
 
 
 class Body:

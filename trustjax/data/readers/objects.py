@@ -14,7 +14,7 @@ from trustjax.data.readers.names import INTERACTIONS, is_known
 from trustjax.errors import InputError, require
 
 _BATCH_ROWS = 1 << 20
-_Columns = tuple[Sequence[Any], Sequence[Any]]  # names, if any, and the columns
+type _Columns = tuple[Sequence[Any], Sequence[Any]]  # names, if any, and the columns
 
 
 def object_cells(source: Source, reading: Reading, lines: np.ndarray | None = None) -> Cells:

@@ -22,7 +22,7 @@ _LINE = re.compile(r"[^\r\n]*(\r\n?|\n|$)")
 _OPEN_QUOTE = "\0"  # stands for the first line of a record that had swallowed rows
 _ODD = rf"{headers.DECORATION}|^[\s,;|]*[#%]|^\x00$"
 
-_Rows = tuple[pa.ListArray, np.ndarray]  # each row's cells, and its line
+type _Rows = tuple[pa.ListArray, np.ndarray]  # each row's cells, and its line
 
 
 def text_cells(first: str, blocks: Iterator[str], reading: Reading, delimiter: str | None = None) -> Cells:

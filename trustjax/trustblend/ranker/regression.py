@@ -21,7 +21,8 @@ def predicted(inputs: sp.csr_array, known: np.ndarray, targets: np.ndarray, pena
     """The targets of all rows, from those of the `known` ones, by a few steps of preconditioned conjugate gradients."""
     used = np.bincount(inputs[known].indices, minlength=inputs.shape[1]) > 0
     inputs = only_entries(inputs, used[inputs.indices])
-    inputs = compressed(inputs.data, np.cumsum(used, dtype=np.int32)[inputs.indices] - 1, inputs.indptr, used.sum())
+    columns = np.cumsum(used, dtype=np.int32)[inputs.indices] - 1
+    inputs = compressed(inputs.data, columns, inputs.indptr, int(used.sum()))
     given, found = inputs[known], np.empty((inputs.shape[0], targets.shape[1]), np.float32)
     transposed, diagonal = given.T.tocsr(), floats(with_values(given, given.data**2).sum(axis=0) + penalty)[:, None]
 

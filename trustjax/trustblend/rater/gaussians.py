@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-Array = Any  # a JAX or NumPy array, or a tracer
+type Array = Any  # a JAX or NumPy array, or a tracer
 
 
 class Backend(NamedTuple):

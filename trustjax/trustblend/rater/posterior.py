@@ -6,7 +6,7 @@ ratings say. That is how a user or an item without ratings gets factors.
 
 import dataclasses
 import functools
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import numpy as np
 import scipy.sparse as sp
@@ -212,14 +212,11 @@ def _moments(side: UserFactors | ItemFactors, rows: np.ndarray) -> np.ndarray:
     return gaussians.second_moments(np, side.mean.take(rows, axis=0), side.covariance.take(rows, axis=0))
 
 
-_Side = TypeVar("_Side", UserFactors, ItemFactors)
-
-
-def _taken(side: _Side, rows: np.ndarray) -> _Side:
+def _taken[Side: (UserFactors, ItemFactors)](side: Side, rows: np.ndarray) -> Side:
     return type(side)(*(table.take(rows, axis=0) for table in vars(side).values()))
 
 
-def write_rows(side: _Side, rows: np.ndarray, solved: _Side) -> None:
+def write_rows[Side: (UserFactors, ItemFactors)](side: Side, rows: np.ndarray, solved: Side) -> None:
     """Overwrites some rows of a side that nothing else holds yet."""
     for name, table in vars(solved).items():
         getattr(side, name)[rows] = table[: len(rows)]

@@ -11,7 +11,7 @@ from trustjax.trustblend.rater.activity import Activity
 from trustjax.trustblend.rater.gaussians import Array
 from trustjax.trustblend.rater.levels import Levels
 
-Columns = dict[str, np.ndarray]
+type Columns = dict[str, np.ndarray]
 
 _TRAITS = ("bias", "mean", "log_count")  # what is averaged over a user's items, and over an item's raters
 

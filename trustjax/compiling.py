@@ -9,7 +9,8 @@ from typing import Any
 import jax
 import numpy as np
 
-# On a CPU these take three fifths off the time to compile, and add up to a tenth to the time to run.
+# On a CPU these add up to a tenth to the time to run. They take three fifths off the time to compile in JAX 0.10,
+# and a seventh in 0.12, which has no choice of emitters.
 _QUICK: dict[str, Any] = {
     "xla_backend_optimization_level": 1,
     "xla_cpu_use_fusion_emitters": False,

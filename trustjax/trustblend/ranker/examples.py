@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from trustjax.data.arrays import floats, holds, pair_matrix, rows_or_empty
 from trustjax.data.dataset import Dataset
 from trustjax.data.events import take
+from trustjax.data.ids import UNKNOWN
 from trustjax.data.splits import Split, cut_at, held_out
 from trustjax.serving.top import Shelf
 from trustjax.threads import in_chunks
@@ -95,15 +96,18 @@ def marked_lists(
         profiles, wanted = index.data.profiles(users[order[start:stop]]), rows_or_empty(relevant, order[start:stop])
         profiles = profiles._replace(own=profiles.own.with_events(index.whole.connects[profiles.own.events.item]))
         query = Query(index, profiles, shelf)
-        items = ranker.propose(query, ranker.read(query))
+        found = ranker.read(query)
+        items = ranker.propose(query, found)
         liked = holds(wanted, items)
         if not len(rows := np.flatnonzero(liked.any(axis=1))):
             return None
-        items, liked, raised = _sampled(items[rows], liked[rows], width, np.random.default_rng([seed, start]))
-        query = Query(index, profiles.take(rows), shelf)
-        features, logits = ranker.describe(query, ranker.read(query), items)
-        features = {name: floats(values) for name, values in features.items()}
-        return Examples(features, (logits + raised)[..., None], Targets(liked, floats(np.diff(wanted.indptr)[rows])))
+        sample, liked, raised = _sampled(items[rows], liked[rows], width, np.random.default_rng([seed, start]))
+        items = np.full_like(sample, UNKNOWN, shape=(len(items), sample.shape[1]))
+        items[rows] = sample
+        features, logits = ranker.describe(query, found, items)
+        features = {name: floats(values[rows]) for name, values in features.items()}
+        targets = Targets(liked, floats(np.diff(wanted.indptr)[rows]))
+        return Examples(features, (logits[rows] + raised)[..., None], targets)
 
     return [part for part in in_chunks(block, len(users), 2 * ranker.users_at_once) if part] if len(users) else []
 
@@ -115,7 +119,7 @@ def _sampled(
         return items, liked, np.zeros(items.shape, np.float32)
     if width > items.shape[1]:
         padding = (0, 0), (0, width - items.shape[1])
-        return _sampled(np.pad(items, padding, constant_values=-1), np.pad(liked, padding), None, rng)
+        return _sampled(np.pad(items, padding, constant_values=UNKNOWN), np.pad(liked, padding), None, rng)
     draws = rng.random(items.shape)
     # Liked candidates go first, but fill at most half of the places.
     surplus = liked & (np.argsort(np.argsort(draws - liked)) >= width // 2)

@@ -110,8 +110,7 @@ def make_batch(
     *,
     task: str | None = None,
     offset: float = 0.0,
-    spread: float = 1.0,
-    stretch: float | None = None,
+    stretch: float = 1.0,
     attributes: bool = False,
     histories: bool = False,
     sample_size: int = 0,
@@ -124,7 +123,7 @@ def make_batch(
     Args:
         data: The events and links.
         task: `ratings` or `lists`. By default, ratings if the data has any.
-        offset, spread: Targets are (rating - offset) / spread. `stretch` is the older name of `spread`.
+        offset, stretch: Targets are (rating - offset) / stretch.
         attributes, histories: Whether the batch is to hold these.
         sample_size, seed: For objectives that draw pairs.
         dtype: float32, or float64 if JAX has it enabled.
@@ -138,7 +137,7 @@ def make_batch(
     """
     require_data(data)
     require_choice("task", task or "ratings", ("ratings", "lists"))
-    require_numbers(offset=offset, spread=(spread := stretch or spread))
+    require_numbers(offset=offset, stretch=stretch)
     require_count("sample_size", sample_size, 0)
     require_count("seed", seed, 0)
     require(dtype in (np.float32, np.float64, "float32", "float64"), "dtype must be float32 or float64")
@@ -153,8 +152,8 @@ def make_batch(
     fitted, mean, user_means = data, 0.0, np.zeros(len(data.users))
     if data.has_ratings and task != "lists":
         fitted = data.rated
-        usual["ratings"] = fitted.matrix((fitted.rating - offset) / spread)
-        mean, user_means = usual["ratings"].data.mean(), (data.user_means - offset) / spread
+        usual["ratings"] = fitted.matrix((fitted.rating - offset) / stretch)
+        mean, user_means = usual["ratings"].data.mean(), (data.user_means - offset) / stretch
     if fitted is not data or "ratings" not in usual:
         usual["interactions"] = data.matrix()
 

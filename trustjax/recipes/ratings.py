@@ -44,7 +44,7 @@ class RatingRecipe(Recipe):
         if (by_age := pair_weights(data.rated, self.half_life)) is not None:
             graphs = {"confidence": data.rated.matrix(by_age), **graphs}
         (offset, spread), wanted = self.rating_map(data), {"attributes": self.attributes, "histories": self.histories}
-        return make_batch(data, task="ratings", offset=offset, spread=spread, **wanted, **graphs)
+        return make_batch(data, task="ratings", offset=offset, stretch=spread, **wanted, **graphs)
 
     def first_params(self, data: Dataset, batch: Batch, seed: int) -> Params:
         params = super().first_params(data, batch, seed)

@@ -12,7 +12,7 @@ from trustjax.data.profiles import Profiles
 from trustjax.serving import axes, shelves, variety
 from trustjax.serving.fitted import Fitted, Users
 from trustjax.serving.placement import accelerators
-from trustjax.serving.scorer import Compares, Distribution, Prediction
+from trustjax.serving.scorer import Compares, Distribution, Explains, Prediction
 from trustjax.serving.top import Lists, Shelf, side_by_side
 from trustjax.threads import in_chunks
 
@@ -150,7 +150,7 @@ def _only(lists: Lists, kept: np.ndarray, count: int) -> Lists:
 def _reasons(fitted: Fitted, profiles: Profiles, request: Request, items: np.ndarray) -> np.ndarray:
     """On the shelf `trustees`, any model can name those who liked the item."""
     found, ranker = np.full((2, *items.shape, REASONS), UNKNOWN, np.int32), fitted.ranker
-    if hasattr(ranker, "reasons"):
+    if isinstance(ranker, Explains):
         found[:] = ranker.reasons(profiles, request.shelf, items)
     if request.personal == "trustees":
         trustees = profiles.links.trustees

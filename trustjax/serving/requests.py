@@ -10,6 +10,7 @@ from trustjax.errors import require, require_choice
 from trustjax.serving import shelves, variety
 from trustjax.serving.answers import Request
 from trustjax.serving.fitted import Users
+from trustjax.serving.scorer import Explains
 from trustjax.serving.shelves import Conditions, parse
 
 
@@ -33,7 +34,7 @@ def for_lists(
         require_choice("shelf", shelf, shelves.NAMED)
         require(shelf != "again" or data.repeats, "--shelf=again needs a model that was trained with --repeats")
         require(shelf != "trustees" or data.links is not None, f"this {model} holds no links, so it has no trustees")
-    can_explain = hasattr(fitted.ranker, "reasons") or shelf == "trustees"
+    can_explain = isinstance(fitted.ranker, Explains) or shelf == "trustees"
     require(can_explain or not explain, f"{model} gives no reasons; only trustblend can do this")
     require(isinstance(diversity, numbers.Real) and 0 <= diversity <= 1, "--diversity must be from 0 to 1")
 

@@ -103,7 +103,7 @@ def test_a_vector_of_another_length_is_refused(model):
 def test_a_users_own_rare_item_counts_and_can_be_a_reason(model):
     changed = model("category").with_activity(interactions=[("u9004", "i254"), ("u9004", "i259")]).merged()
     assert own_share(changed, "u9004", items=NEW) > 0.75
-    reasons = changed.with_activity(interactions=[("u9009", "i254")]).recommend("u9009", 3, explain=True)
+    reasons = changed.with_activity(interactions=[("u9009", "i254")]).recommend("u9009", 3, items=NEW, explain=True)
     assert ["i254"] in reasons["because_rated"].to_pylist()
 
 
